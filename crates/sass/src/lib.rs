@@ -1,0 +1,1 @@
+//! NVIDIA SASS instructions: decode, encode, parse and print.

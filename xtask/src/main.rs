@@ -1,0 +1,3 @@
+//! Tasks that need the vendors' tools.
+
+fn main() {}
