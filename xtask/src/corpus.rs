@@ -1,0 +1,106 @@
+//! NVIDIA's libraries, and the cubins that cuobjdump finds in them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::package::Package;
+use crate::{cache, nvidia, process};
+
+/// A shared library that holds GPU code.
+pub struct Library {
+    /// The library and its version.
+    pub name: &'static str,
+    package: Package,
+    file: &'static str,
+}
+
+/// cuRAND of CUDA 13: sm_75 and later.
+pub const CURAND: Library = Library {
+    name: "curand-10.4.5.76",
+    package: Package::Pip {
+        folder: "nvidia-curand",
+        pins: &["nvidia-curand==10.4.5.76"],
+    },
+    file: "nvidia/cu13/lib/libcurand.so.10",
+};
+
+/// cuRAND of CUDA 12: sm_50 and later, in both ELF ABI versions.
+pub const CURAND_12: Library = Library {
+    name: "curand-10.3.10.19",
+    package: Package::Pip {
+        folder: "nvidia-curand-cu12",
+        pins: &["nvidia-curand-cu12==10.3.10.19"],
+    },
+    file: "nvidia/curand/lib/libcurand.so.10",
+};
+
+const CUBLAS_PACKAGE: Package = Package::Pip {
+    folder: "nvidia-cublas",
+    pins: &["nvidia-cublas==13.11.0.59"],
+};
+
+/// cuBLAS.
+pub const CUBLAS: Library = Library {
+    name: "cublas-13.11.0.59",
+    package: CUBLAS_PACKAGE,
+    file: "nvidia/cu13/lib/libcublas.so.13",
+};
+
+/// cuBLASLt, 500 MB, which holds the tensor-core kernels.
+pub const CUBLAS_LT: Library = Library {
+    name: "cublasLt-13.11.0.59",
+    package: CUBLAS_PACKAGE,
+    file: "nvidia/cu13/lib/libcublasLt.so.13",
+};
+
+/// Every library, smallest corpus first.
+pub const LIBRARIES: [&Library; 4] = [&CURAND, &CURAND_12, &CUBLAS, &CUBLAS_LT];
+
+/// A cubin on disk.
+#[derive(Clone)]
+pub struct Cubin {
+    pub path: PathBuf,
+    /// The number of its target: 90 for sm_90 and sm_90a.
+    pub sm: u32,
+}
+
+impl Cubin {
+    /// Takes the target from a name that ends like `.sm_90a.cubin`.
+    pub fn named(path: PathBuf) -> Result<Self> {
+        let arch = path.file_stem().map(Path::new).and_then(Path::extension);
+        let arch = arch.with_context(|| format!("{} names no target", path.display()))?;
+        let sm = nvidia::sm_number(&arch.to_string_lossy())?;
+        Ok(Self { path, sm })
+    }
+}
+
+impl Library {
+    /// The shared library.
+    pub fn path(&self) -> Result<PathBuf> {
+        self.package.file(self.file)
+    }
+
+    /// The library's cubins, sorted by name.
+    pub fn cubins(&self) -> Result<Vec<Cubin>> {
+        let folder = cache::folder(&format!("cubins/{}", self.name), |empty| {
+            let mut cuobjdump = nvidia::command("cuobjdump", nvidia::NEWEST)?;
+            cuobjdump.args(["-xelf", "all"]).arg(self.path()?);
+            process::output(cuobjdump.current_dir(empty)).map(drop)
+        })?;
+        cache::files_in(&folder)?
+            .into_iter()
+            .map(Cubin::named)
+            .collect()
+    }
+}
+
+/// The cubins of all libraries for one target number, its `a` and `f` variants included.
+pub fn cubins(sm: u32) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for library in LIBRARIES {
+        let matching = library.cubins()?.into_iter().filter(|cubin| cubin.sm == sm);
+        paths.extend(matching.map(|cubin| cubin.path));
+    }
+    Ok(paths)
+}
