@@ -1,0 +1,24 @@
+//! Every limit on input. Past one of these comes a refusal that names it.
+
+/// Bytes in one source file.
+pub const MAX_SOURCE_BYTES: usize = 2 << 30;
+/// Bytes in one output file, and so in any one section of it.
+pub const MAX_OUTPUT_BYTES: usize = 1 << 30;
+/// Bytes that one compressed entry of a fatbin or bundle may expand to.
+pub const MAX_DECOMPRESSED_BYTES: usize = 2 << 30;
+/// The largest alignment that a directive may ask for.
+pub const MAX_ALIGNMENT: u64 = 1 << 24;
+/// Macros, repetitions and included files that are open inside one another.
+pub const MAX_EXPANSION_DEPTH: usize = 256;
+/// Included files that are open inside one another.
+pub const MAX_INCLUDE_DEPTH: usize = 32;
+/// Macro calls, repetitions and inclusions in one assembly.
+pub const MAX_EXPANSIONS: u64 = 1 << 22;
+/// Bytes of text that macros, repetitions and inclusions produce in one assembly.
+pub const MAX_EXPANDED_BYTES: u64 = 1 << 29;
+/// Parentheses, operators and symbols defined by other symbols, nested in one expression.
+pub const MAX_EXPRESSION_DEPTH: usize = 128;
+/// Definitions of symbols that one expression may lead through, counting each use.
+pub const MAX_EXPRESSION_STEPS: usize = 1 << 16;
+/// Errors after which an assembler stops looking for more.
+pub const MAX_ERRORS: usize = 20;
