@@ -66,18 +66,6 @@ impl<'t> Sources<'t> {
         self.read_file(path, None)
     }
 
-    pub(crate) fn read_file(&self, path: &Path, included_at: Option<Span>) -> Result<&str, Error> {
-        let name = path.display().to_string();
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| {
-                file.take(MAX_SOURCE_BYTES as u64 + 1)
-                    .read_to_end(&mut bytes)
-            })
-            .map_err(|cause| Error::message(format!("cannot read {name}: {cause}")))?;
-        self.add_file(&name, bytes.into(), included_at)
-    }
-
     fn add_file(
         &self,
         name: &str,
@@ -106,16 +94,6 @@ impl<'t> Sources<'t> {
             line_starts: OnceLock::new(),
         };
         Ok(self.files[self.files.push(file)].content())
-    }
-
-    /// Keeps `text`, which was made from other text by the macro call at `call`, if any.
-    pub(crate) fn derive(&self, text: &str, pieces: &[Piece], call: Option<Span>) -> &str {
-        let derived = Derived {
-            text: text.into(),
-            pieces: pieces.into(),
-            call,
-        };
-        &self.derived[self.derived.push(derived)].text
     }
 
     /// The file, line and column where the text of `span` was written.
@@ -166,6 +144,41 @@ impl<'t> Sources<'t> {
         self.files
             .iter()
             .find_map(|(_, file)| Some((file, range_in(file.content(), span)?)))
+    }
+}
+
+/// What a reader needs of [`Sources`], free of the lifetime of borrowed files.
+pub(crate) trait Store: Sync {
+    /// Keeps `text`, which was made from other text by the macro call at `call`, if any.
+    fn derive(&self, text: &str, pieces: &[Piece], call: Option<Span>) -> &str;
+    fn read_file(&self, path: &Path, included_at: Option<Span>) -> Result<&str, Error>;
+    fn file_name(&self, span: Span) -> Option<&str>;
+}
+
+impl Store for Sources<'_> {
+    fn derive(&self, text: &str, pieces: &[Piece], call: Option<Span>) -> &str {
+        let derived = Derived {
+            text: text.into(),
+            pieces: pieces.into(),
+            call,
+        };
+        &self.derived[self.derived.push(derived)].text
+    }
+
+    fn read_file(&self, path: &Path, included_at: Option<Span>) -> Result<&str, Error> {
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| {
+                file.take(MAX_SOURCE_BYTES as u64 + 1)
+                    .read_to_end(&mut bytes)
+            })
+            .map_err(|cause| Error::message(format!("cannot read {name}: {cause}")))?;
+        self.add_file(&name, bytes.into(), included_at)
+    }
+
+    fn file_name(&self, span: Span) -> Option<&str> {
+        Some(&self.find_file(span)?.0.name)
     }
 }
 

@@ -1,0 +1,155 @@
+//! Cutting text into statements and dropping comments.
+
+use memchr::{memchr, memchr2, memchr3, memmem};
+
+use crate::sources::{Piece, Store};
+use crate::strings::{character_length, quoted_length};
+use crate::{Diagnostic, Result};
+
+/// What differs between the source languages. All have `//` and `/* */` comments, and end a
+/// statement at the end of its line.
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    /// `;` starts a comment. Otherwise it ends a statement.
+    semicolon_comments: bool,
+    /// `#` starts a comment where a statement could start.
+    hash_comments: bool,
+}
+
+impl Dialect {
+    /// NVIDIA SASS.
+    pub const SASS: Self = Self {
+        semicolon_comments: false,
+        hash_comments: false,
+    };
+    /// AMD source, as LLVM reads it.
+    pub const AMD: Self = Self {
+        semicolon_comments: true,
+        hash_comments: true,
+    };
+
+    /// Takes the next statement that is not blank from `rest`, without comments or outer blanks.
+    #[inline]
+    pub(crate) fn next<'a>(
+        self,
+        rest: &mut &'a str,
+        sources: &'a dyn Store,
+    ) -> Result<Option<&'a str>> {
+        loop {
+            let text = rest.trim_ascii_start();
+            *rest = text;
+            match text.as_bytes() {
+                [] => return Ok(None),
+                [b'/', b'*', ..] => skip_block_comment(rest)?,
+                [b'#', ..] if self.hash_comments => *rest = from_end_of_line(text),
+                _ => {
+                    let statement = self.statement(rest, sources)?.trim_ascii_end();
+                    if !statement.is_empty() {
+                        return Ok(Some(statement));
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn statement<'a>(self, rest: &mut &'a str, sources: &'a dyn Store) -> Result<&'a str> {
+        let (code, after) = rest.split_at(code_length(rest.as_bytes()));
+        *rest = after;
+        if after.starts_with("/*") {
+            return self.join(code, rest, sources);
+        }
+        self.skip_ending(rest);
+        Ok(code)
+    }
+
+    #[inline]
+    fn skip_ending(self, rest: &mut &str) {
+        match rest.as_bytes() {
+            [b';', ..] if !self.semicolon_comments => *rest = &rest[1..],
+            [b';' | b'/', ..] => *rest = from_end_of_line(rest),
+            _ => {}
+        }
+    }
+
+    /// Reads the rest of a statement that has a block comment after `first`.
+    fn join<'a>(
+        self,
+        first: &'a str,
+        rest: &mut &'a str,
+        sources: &'a dyn Store,
+    ) -> Result<&'a str> {
+        let mut later = Vec::new();
+        while rest.starts_with("/*") {
+            skip_block_comment(rest)?;
+            let (code, after) = rest.split_at(code_length(rest.as_bytes()));
+            *rest = after;
+            if !code.trim_ascii().is_empty() {
+                later.push(code);
+            }
+        }
+        self.skip_ending(rest);
+        if later.is_empty() {
+            return Ok(first);
+        }
+        let (mut text, mut pieces) = (String::new(), Vec::new());
+        for code in std::iter::once(first).chain(later) {
+            pieces.push(Piece {
+                offset: text.len(),
+                origin: code.into(),
+            });
+            text.push_str(code);
+            pieces.push(Piece {
+                offset: text.len(),
+                origin: code[code.len()..].into(),
+            });
+            text.push(' ');
+        }
+        Ok(sources.derive(&text, &pieces, None))
+    }
+}
+
+/// The length of `text` up to a newline, or a `;` or a comment outside quotes.
+#[inline]
+fn code_length(text: &[u8]) -> usize {
+    let mut at = 0;
+    loop {
+        let Some(found) = memchr3(b'\n', b';', b'/', &text[at..]) else {
+            return text.len();
+        };
+        let stop = at + found;
+        if text[stop] == b'\n' {
+            return stop;
+        }
+        while at < stop
+            && let Some(quote) = memchr2(b'"', b'\'', &text[at..stop])
+        {
+            let quoted = &text[at + quote..];
+            at += quote
+                + match quoted[0] {
+                    b'"' => quoted_length(quoted)
+                        .or(memchr(b'\n', quoted))
+                        .unwrap_or(quoted.len()),
+                    _ => character_length(quoted).unwrap_or(1),
+                };
+        }
+        if at <= stop {
+            if text[stop] == b';' || matches!(text.get(stop + 1), Some(b'/' | b'*')) {
+                return stop;
+            }
+            at = stop + 1;
+        }
+    }
+}
+
+fn from_end_of_line(text: &str) -> &str {
+    &text[memchr(b'\n', text.as_bytes()).unwrap_or(text.len())..]
+}
+
+fn skip_block_comment(rest: &mut &str) -> Result<()> {
+    let text = *rest;
+    let end = memmem::find(&text.as_bytes()[2..], b"*/").map(|at| at + 4);
+    *rest = &text[end.unwrap_or(text.len())..];
+    end.map(drop)
+        .ok_or_else(|| Diagnostic::error(&text[..2], "this comment has no closing `*/`"))
+}

@@ -1,0 +1,115 @@
+//! Quoted strings and names, read and written.
+
+use std::borrow::Cow;
+
+use crate::{Diagnostic, Result, is_name_byte};
+
+/// The length of the quoted string at the start of `text`, quotes included, if it ends on its line.
+pub(crate) fn quoted_length(text: &[u8]) -> Option<usize> {
+    let mut at = 1;
+    loop {
+        match text.get(at)? {
+            b'"' => return Some(at + 1),
+            b'\n' => return None,
+            b'\\' if text.get(at + 1) != Some(&b'\n') => at += 2,
+            _ => at += 1,
+        }
+    }
+}
+
+/// The length of the character constant, such as `'a'` or `'\n'`, at the start of `text`.
+pub(crate) fn character_length(text: &[u8]) -> Option<usize> {
+    match text {
+        [b'\'', b'\\', b' '..=b'~', b'\'', ..] => Some(4),
+        [b'\'', b' '..=b'~', b'\'', ..] => Some(3),
+        _ => None,
+    }
+}
+
+/// The bytes that the inside of a quoted string stands for.
+pub(crate) fn unescape(text: &str) -> Result<Cow<'_, [u8]>> {
+    if !text.contains('\\') {
+        return Ok(text.as_bytes().into());
+    }
+    let mut bytes = Vec::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(at) = rest.find('\\') {
+        bytes.extend_from_slice(&rest.as_bytes()[..at]);
+        let (byte, length) = escape(&rest[at..])?;
+        bytes.push(byte);
+        rest = &rest[at + length..];
+    }
+    bytes.extend_from_slice(rest.as_bytes());
+    Ok(bytes.into())
+}
+
+/// The value and the length of the escape that starts `text`.
+fn escape(text: &str) -> Result<(u8, usize)> {
+    let number = |start: usize, radix: u32, most: usize| {
+        let digits = text[start..]
+            .chars()
+            .take(most)
+            .take_while(|c| c.is_digit(radix))
+            .count();
+        let written = &text[..start + digits];
+        u8::from_str_radix(&written[start..], radix)
+            .map(|byte| (byte, written.len()))
+            .map_err(|_| Diagnostic::error(written, "this escape does not stand for one byte"))
+    };
+    let byte = match text.as_bytes().get(1) {
+        Some(b'0'..=b'7') => return number(1, 8, 3),
+        Some(b'x' | b'X') => return number(2, 16, usize::MAX),
+        Some(b'b') => 8,
+        Some(b'f') => 12,
+        Some(b'n') => b'\n',
+        Some(b'r') => b'\r',
+        Some(b't') => b'\t',
+        Some(&byte @ (b'"' | b'\'' | b'\\')) => byte,
+        _ => {
+            return Err(
+                Diagnostic::error(&text[..text.ceil_char_boundary(2)], "unknown escape")
+                    .with_help(r#"the escapes are \b \f \n \r \t \" \\, octal \101 and hex \x41"#),
+            );
+        }
+    };
+    Ok((byte, 2))
+}
+
+/// The bytes of a name as [`Cursor::name`](crate::Cursor::name) or a label gave it.
+pub fn unescape_name(name: &str) -> Cow<'_, [u8]> {
+    // Escapes were checked when the name was read.
+    unescape(name).unwrap_or(name.as_bytes().into())
+}
+
+/// Writes any bytes as a quoted string of printable ASCII.
+pub fn write_string(bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in bytes {
+        match byte {
+            b'"' | b'\\' => out.extend([b'\\', byte]),
+            b'\n' => out.extend(b"\\n"),
+            b'\t' => out.extend(b"\\t"),
+            b' '..=b'~' => out.push(byte),
+            _ => out.extend([
+                b'\\',
+                b'0' + (byte >> 6),
+                b'0' + (byte >> 3 & 7),
+                b'0' + (byte & 7),
+            ]),
+        }
+    }
+    out.push(b'"');
+}
+
+/// Writes a symbol's name, in quotes unless it reads back as one name without them.
+pub fn write_name(name: &[u8], out: &mut Vec<u8>) {
+    let starts_like_number = matches!(
+        name,
+        [] | [b'.'] | [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]
+    );
+    if starts_like_number || !name.iter().all(|&byte| is_name_byte(byte)) {
+        write_string(name, out);
+    } else {
+        out.extend_from_slice(name);
+    }
+}

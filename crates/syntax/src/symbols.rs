@@ -1,0 +1,275 @@
+//! Labels and assigned symbols, with their history.
+
+use rustc_hash::FxHashMap;
+
+use crate::{Cursor, Diagnostic, Result, Span, Term, Value};
+
+/// A point in the stream of statements. An expression that is evaluated later still sees each
+/// symbol as it was at its own moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(u32);
+
+/// One label, named or local. Labels are numbered from 0 in the order of their definitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LabelId(u32);
+
+impl LabelId {
+    /// The label's number, to index a table with.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An address: a section, numbered as the assembler likes, and an offset in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Place {
+    /// The section.
+    pub section: u32,
+    /// Bytes from its start.
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Definition<'a> {
+    Number(i64),
+    Label(LabelId),
+    /// An expression that had no value yet when it was assigned.
+    Deferred {
+        text: &'a str,
+        moment: Moment,
+        dot: Option<Place>,
+    },
+}
+
+/// A symbol's definitions, oldest first. Most have only one.
+struct History<'a> {
+    earlier: Vec<(Moment, Definition<'a>)>,
+    latest: (Moment, Definition<'a>),
+}
+
+type Functions = dyn Fn(&str, &[i64]) -> Option<i64> + Send + Sync;
+
+/// All symbols of one assembly.
+#[derive(Default)]
+pub struct Symbols<'a> {
+    named: FxHashMap<&'a str, History<'a>>,
+    local: FxHashMap<&'a str, Vec<(Moment, LabelId)>>,
+    labels: Vec<(&'a str, Option<Place>)>,
+    functions: Option<Box<Functions>>,
+    now: Moment,
+}
+
+impl<'a> Symbols<'a> {
+    /// The moment after the latest definition.
+    pub fn moment(&self) -> Moment {
+        self.now
+    }
+
+    /// The symbols as they were at `moment`. One that had no value then has its first.
+    pub fn at(&self, moment: Moment) -> Scope<'_, 'a> {
+        Scope {
+            symbols: self,
+            moment,
+            dot: None,
+        }
+    }
+
+    /// The label of that name.
+    pub fn label(&self, name: &str) -> Option<LabelId> {
+        match self.named.get(name)?.latest.1 {
+            Definition::Label(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// All labels, in the order of their definitions.
+    pub fn labels(&self) -> impl Iterator<Item = LabelId> + use<> {
+        (0..self.labels.len() as u32).map(LabelId)
+    }
+
+    /// A label's name where it was defined. A local label's is its digits.
+    pub fn label_name(&self, id: LabelId) -> &'a str {
+        self.labels[id.index()].0
+    }
+
+    /// Gives a label its address, or a new one.
+    pub fn place(&mut self, id: LabelId, section: u32, offset: u64) {
+        self.labels[id.index()].1 = Some(Place { section, offset });
+    }
+
+    /// A label's address, once it has one.
+    pub fn place_of(&self, id: LabelId) -> Option<Place> {
+        self.labels[id.index()].1
+    }
+
+    /// Whether a label or an assignment has defined `name`.
+    pub fn is_defined(&self, name: &str) -> bool {
+        self.named.contains_key(name)
+    }
+
+    /// Gives `name` a value from now on.
+    pub fn set(&mut self, name: &'a str, number: i64) {
+        self.define(name, Definition::Number(number));
+    }
+
+    /// Adds functions to expressions. `functions` gets a name and arguments, and returns `None`
+    /// if it knows no such function.
+    pub fn set_functions(
+        &mut self,
+        functions: impl Fn(&str, &[i64]) -> Option<i64> + Send + Sync + 'static,
+    ) {
+        self.functions = Some(Box::new(functions));
+    }
+
+    pub(crate) fn call(&self, name: &str, arguments: &[i64]) -> Option<i64> {
+        self.functions.as_ref()?(name, arguments)
+    }
+
+    pub(crate) fn define(&mut self, name: &'a str, definition: Definition<'a>) {
+        self.now.0 += 1;
+        let latest = (self.now, definition);
+        self.named
+            .entry(name)
+            .and_modify(|history| {
+                history
+                    .earlier
+                    .push(std::mem::replace(&mut history.latest, latest))
+            })
+            .or_insert(History {
+                earlier: Vec::new(),
+                latest,
+            });
+    }
+
+    /// Defines a label, as `name:` does.
+    pub fn define_label(&mut self, name: &'a str) -> Result<LabelId> {
+        self.require_new(name)?;
+        let id = self.new_label(name);
+        self.define(name, Definition::Label(id));
+        Ok(id)
+    }
+
+    pub(crate) fn define_local_label(&mut self, digits: &'a str) -> LabelId {
+        let id = self.new_label(digits);
+        self.now.0 += 1;
+        self.local.entry(digits).or_default().push((self.now, id));
+        id
+    }
+
+    fn new_label(&mut self, name: &'a str) -> LabelId {
+        self.labels.push((name, None));
+        LabelId(self.labels.len() as u32 - 1)
+    }
+
+    pub(crate) fn require_new(&self, name: &str) -> Result<()> {
+        match self.named.get_key_value(name) {
+            None => Ok(()),
+            Some((&first, _)) => Err(Diagnostic::error(
+                name,
+                format!("`{name}` is already defined"),
+            )
+            .with_label(first, "first defined here")),
+        }
+    }
+}
+
+/// The symbols as one statement sees them.
+#[derive(Clone, Copy)]
+pub struct Scope<'s, 'a> {
+    pub(crate) symbols: &'s Symbols<'a>,
+    pub(crate) moment: Moment,
+    pub(crate) dot: Option<Place>,
+}
+
+impl<'a> Scope<'_, 'a> {
+    /// The same scope, in which `.` stands for `place`.
+    pub fn with_dot(self, place: Place) -> Self {
+        Self {
+            dot: Some(place),
+            ..self
+        }
+    }
+
+    /// The moment of this scope.
+    pub fn moment(self) -> Moment {
+        self.moment
+    }
+
+    /// Whether a label or an assignment defines `name`.
+    pub fn is_defined(self, name: &str) -> bool {
+        self.symbols.is_defined(name)
+    }
+
+    /// The value of `text`, which must be one expression.
+    pub fn evaluate(self, text: &'a str) -> Result<Value<'a>> {
+        let mut cursor = Cursor::new(text);
+        let value = cursor.value(self)?;
+        cursor.end().map(|()| value)
+    }
+
+    /// The value of `text`, which must be a number by now.
+    pub fn constant(self, text: &'a str) -> Result<i64> {
+        let value = self.evaluate(text)?;
+        value
+            .constant()
+            .ok_or_else(|| self.not_constant(value, text))
+    }
+
+    /// The value of `text`: a number, or a section and an offset in it.
+    pub fn address(self, text: &'a str) -> Result<(Option<u32>, i64)> {
+        let value = self.evaluate(text)?;
+        match (
+            value.symbol.map(|term| self.place(term)),
+            value.minus,
+            value.modifier,
+        ) {
+            (None, None, None) => Ok((None, value.number)),
+            (Some(Some(place)), None, None) => Ok((
+                Some(place.section),
+                value.number.wrapping_add(place.offset as i64),
+            )),
+            _ => Err(self.not_constant(value, text)),
+        }
+    }
+
+    /// The address of `term`, if it has one yet.
+    pub fn place(self, term: Term) -> Option<Place> {
+        match term {
+            Term::Label(id) => self.symbols.place_of(id),
+            Term::Here(place) => Some(place),
+            Term::Undefined(_) => None,
+        }
+    }
+
+    /// Says why `value`, which was written as `text`, is not a number.
+    #[cold]
+    pub fn not_constant(self, value: Value, text: impl Into<Span>) -> Diagnostic {
+        for term in [value.symbol, value.minus] {
+            if let Some(Term::Undefined(name)) = term {
+                return Diagnostic::error(name, format!("`{name}` is not defined"))
+                    .with_nearest(name, self.symbols.named.keys());
+            }
+        }
+        Diagnostic::error(text, "this depends on an address that is not known here")
+            .with_help("only the distance between two labels of one section is a number")
+    }
+
+    pub(crate) fn definition(self, name: &str) -> Option<Definition<'a>> {
+        let History { earlier, latest } = self.symbols.named.get(name)?;
+        if latest.0 <= self.moment {
+            return Some(latest.1);
+        }
+        let after = earlier.partition_point(|(moment, _)| *moment <= self.moment);
+        Some(earlier.get(after.saturating_sub(1)).unwrap_or(latest).1)
+    }
+
+    pub(crate) fn local_label(self, digits: &str, forward: bool) -> Option<LabelId> {
+        let labels = self.symbols.local.get(digits)?;
+        let next = labels.partition_point(|(moment, _)| *moment <= self.moment);
+        Some(
+            labels
+                .get(if forward { next } else { next.checked_sub(1)? })?
+                .1,
+        )
+    }
+}
