@@ -22,3 +22,5 @@ pub const MAX_EXPRESSION_DEPTH: usize = 128;
 pub const MAX_EXPRESSION_STEPS: usize = 1 << 16;
 /// Errors after which an assembler stops looking for more.
 pub const MAX_ERRORS: usize = 20;
+/// Bytes read from standard input or a pipe, which cannot be mapped as a file is.
+pub const MAX_STREAM_BYTES: usize = 1 << 30;

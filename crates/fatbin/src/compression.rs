@@ -1,0 +1,90 @@
+//! The ways in which an entry's payload is stored.
+
+use std::borrow::Cow;
+
+use gpuasm_syntax::limits::MAX_DECOMPRESSED_BYTES;
+
+use crate::{Error, Result};
+
+/// How an entry's payload is stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Compression {
+    /// As it is.
+    #[default]
+    None,
+    /// As one LZ4 block, which every driver reads.
+    Lz4,
+    /// As one zstd frame, which drivers read from CUDA 12.4 on.
+    Zstd,
+}
+
+/// How much time to spend on making a payload small.
+#[derive(Clone, Copy)]
+pub(crate) enum Effort {
+    Usual,
+    Utmost,
+}
+
+const LZ4_FLAG: u64 = 0x2000;
+const ZSTD_FLAG: u64 = 0x8000;
+/// All flags that name a compression. Two of them are not known to occur.
+pub(crate) const COMPRESSION_FLAGS: u64 = 0xf000;
+
+impl Compression {
+    /// `none`, `lz4` or `zstd`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Lz4 => "lz4",
+            Self::Zstd => "zstd",
+        }
+    }
+
+    pub(crate) fn flag(self) -> u64 {
+        match self {
+            Self::None => 0,
+            Self::Lz4 => LZ4_FLAG,
+            Self::Zstd => ZSTD_FLAG,
+        }
+    }
+
+    pub(crate) fn from_flags(flags: u64) -> Option<Self> {
+        [Self::None, Self::Lz4, Self::Zstd]
+            .into_iter()
+            .find(|compression| compression.flag() == flags & COMPRESSION_FLAGS)
+    }
+
+    pub(crate) fn compress(self, data: &[u8], effort: Effort) -> Result<Cow<'_, [u8]>> {
+        let level = match effort {
+            Effort::Usual => zstd::DEFAULT_COMPRESSION_LEVEL,
+            Effort::Utmost => 19,
+        };
+        Ok(match self {
+            Self::None => data.into(),
+            Self::Lz4 => lz4_flex::block::compress(data).into(),
+            Self::Zstd => zstd::bulk::compress(data, level)
+                .map_err(|error| Error::Refused(format!("cannot compress: {error}")))?
+                .into(),
+        })
+    }
+
+    /// The error is the rest of a sentence about the payload.
+    pub(crate) fn decompress(self, payload: &[u8], size: u64) -> Result<Cow<'_, [u8]>, String> {
+        if self == Self::None {
+            return Ok(payload.into());
+        }
+        if size > MAX_DECOMPRESSED_BYTES as u64 {
+            return Err(format!(
+                "expands to {size} bytes, and the limit is {MAX_DECOMPRESSED_BYTES}"
+            ));
+        }
+        let data = match self {
+            Self::Lz4 => {
+                lz4_flex::block::decompress(payload, size as usize).map_err(|e| e.to_string())
+            }
+            _ => zstd::bulk::decompress(payload, size as usize).map_err(|e| e.to_string()),
+        };
+        data.map(Cow::Owned)
+            .map_err(|cause| format!("is not valid {}: {cause}", self.name()))
+    }
+}
