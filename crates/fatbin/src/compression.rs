@@ -31,6 +31,9 @@ const ZSTD_FLAG: u64 = 0x8000;
 pub(crate) const COMPRESSION_FLAGS: u64 = 0xf000;
 
 impl Compression {
+    /// Every method.
+    pub const ALL: [Self; 3] = [Self::None, Self::Lz4, Self::Zstd];
+
     /// `none`, `lz4` or `zstd`.
     pub fn name(self) -> &'static str {
         match self {
@@ -49,7 +52,7 @@ impl Compression {
     }
 
     pub(crate) fn from_flags(flags: u64) -> Option<Self> {
-        [Self::None, Self::Lz4, Self::Zstd]
+        Self::ALL
             .into_iter()
             .find(|compression| compression.flag() == flags & COMPRESSION_FLAGS)
     }

@@ -46,6 +46,14 @@ pub struct Container<'a> {
 }
 
 impl<'a> Container<'a> {
+    /// Whether a file is a fatbin, or a host file with a section of them.
+    pub fn holds_fatbins(bytes: &[u8]) -> Result<bool> {
+        match Format::of(bytes) {
+            Some(format) => Ok(!host::regions(bytes, format)?.is_empty()),
+            None => Ok(false),
+        }
+    }
+
     /// Reads the headers of all fatbins in a file.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         Self::parse_with(bytes, |_| {})
