@@ -1,6 +1,7 @@
 //! The cache of vendor tools, vendor libraries and what is derived from them.
 
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -36,6 +37,26 @@ pub fn folder(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Path
         fs::rename(&partial, &path)?;
     }
     Ok(path)
+}
+
+/// The cached file `name`, which `make` supplies if it is missing.
+pub fn file(name: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<PathBuf> {
+    let path = root()?.join(name);
+    if !path.exists() {
+        let parent = path.parent().context("the cache has no parent folder")?;
+        fs::create_dir_all(parent)?;
+        let scratch = tempfile::NamedTempFile::new_in(parent)?;
+        fs::write(&scratch, make()?)?;
+        scratch.persist(&path)?;
+    }
+    Ok(path)
+}
+
+/// A name for what is derived from `inputs`. It changes when they do.
+pub fn key(inputs: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    inputs.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
 }
 
 /// The files directly in `folder`, sorted by name.

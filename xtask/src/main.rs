@@ -1,10 +1,16 @@
 //! Tasks that need the vendors' tools.
 
+mod bench;
 mod cache;
+mod conformance;
 mod corpus;
+mod kernels;
+mod measure;
+mod nops;
 mod nvidia;
 mod package;
 mod process;
+mod product;
 
 use anyhow::Result;
 use clap::Parser;
@@ -13,6 +19,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Compare gpuasm with the vendors' tools on real binaries
+    Conformance(conformance::Options),
+    /// Measure CPU time and memory against the vendors' tools
+    Bench(bench::Options),
     /// Fetch NVIDIA's tools and libraries for a target, and print where they are
     Fetch {
         /// A target, such as sm_90a
@@ -22,6 +32,8 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Conformance(options) => conformance::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Fetch { arch } => fetch(&arch),
     }
 }

@@ -20,7 +20,13 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-fn command_line(command: &Command) -> String {
+/// Like [`output`], for a command that prints text.
+pub fn text(command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8(output(command)?)?)
+}
+
+/// The command as one would type it.
+pub fn command_line(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
     words.join(" ")
