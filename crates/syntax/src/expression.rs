@@ -152,6 +152,7 @@ impl<'a> Evaluator<'_, 'a> {
             if let (Some(to), Some(from), None) =
                 (place(added[plus]), place(subtracted[minus]), modifier)
                 && to.section == from.section
+                && self.scope.folds
             {
                 number = number.wrapping_add(to.offset.wrapping_sub(from.offset) as i64);
                 (added[plus], subtracted[minus]) = (None, None);

@@ -47,6 +47,14 @@ struct History<'a> {
     latest: (Moment, Definition<'a>),
 }
 
+/// The labels that are seen only between two moments.
+struct LabelScope<'a> {
+    during: std::ops::Range<Moment>,
+    labels: FxHashMap<&'a str, LabelId>,
+}
+
+const NEVER: Moment = Moment(u32::MAX);
+
 type Functions = dyn Fn(&str, &[i64]) -> Option<i64> + Send + Sync;
 
 /// All symbols of one assembly.
@@ -55,6 +63,7 @@ pub struct Symbols<'a> {
     named: FxHashMap<&'a str, History<'a>>,
     local: FxHashMap<&'a str, Vec<(Moment, LabelId)>>,
     labels: Vec<(&'a str, Option<Place>)>,
+    scopes: Vec<LabelScope<'a>>,
     functions: Option<Box<Functions>>,
     now: Moment,
 }
@@ -71,12 +80,13 @@ impl<'a> Symbols<'a> {
             symbols: self,
             moment,
             dot: None,
+            folds: true,
         }
     }
 
-    /// The label of that name.
+    /// The label of that name: of the open label scope, or else of the file.
     pub fn label(&self, name: &str) -> Option<LabelId> {
-        match self.named.get(name)?.latest.1 {
+        match self.at(self.now).definition(name)? {
             Definition::Label(id) => Some(id),
             _ => None,
         }
@@ -104,7 +114,7 @@ impl<'a> Symbols<'a> {
 
     /// Whether a label or an assignment has defined `name`.
     pub fn is_defined(&self, name: &str) -> bool {
-        self.named.contains_key(name)
+        self.at(self.now).is_defined(name)
     }
 
     /// Gives `name` a value from now on.
@@ -141,7 +151,48 @@ impl<'a> Symbols<'a> {
             });
     }
 
-    /// Defines a label, as `name:` does.
+    pub(crate) fn open_scope(&mut self) {
+        self.close_scope();
+        self.scopes.push(LabelScope {
+            during: self.now..NEVER,
+            labels: FxHashMap::default(),
+        });
+    }
+
+    pub(crate) fn close_scope(&mut self) {
+        self.now.0 += 1;
+        if let Some(scope) = self.scopes.last_mut() {
+            scope.during.end = scope.during.end.min(self.now);
+        }
+    }
+
+    /// Defines a label in the open scope, or else in the file.
+    pub(crate) fn define_scoped_label(&mut self, name: &'a str) -> Result<LabelId> {
+        let id = LabelId(self.labels.len() as u32);
+        let Some(scope) = self
+            .scopes
+            .last_mut()
+            .filter(|scope| scope.during.end == NEVER)
+        else {
+            return self.define_label(name);
+        };
+        if let Some((first, _)) = scope.labels.get_key_value(name) {
+            return Err(defined_twice(name, first));
+        }
+        scope.labels.insert(name, id);
+        Ok(self.new_label(name))
+    }
+
+    fn scope_at(&self, moment: Moment) -> Option<&LabelScope<'a>> {
+        let index = self
+            .scopes
+            .partition_point(|scope| scope.during.end <= moment);
+        self.scopes
+            .get(index)
+            .filter(|scope| scope.during.contains(&moment))
+    }
+
+    /// Defines a label that the whole file sees, even while a label scope is open.
     pub fn define_label(&mut self, name: &'a str) -> Result<LabelId> {
         self.require_new(name)?;
         let id = self.new_label(name);
@@ -162,15 +213,15 @@ impl<'a> Symbols<'a> {
     }
 
     pub(crate) fn require_new(&self, name: &str) -> Result<()> {
-        match self.named.get_key_value(name) {
-            None => Ok(()),
-            Some((&first, _)) => Err(Diagnostic::error(
-                name,
-                format!("`{name}` is already defined"),
-            )
-            .with_label(first, "first defined here")),
-        }
+        self.named
+            .get_key_value(name)
+            .map_or(Ok(()), |(first, _)| Err(defined_twice(name, first)))
     }
+}
+
+fn defined_twice(name: &str, first: &str) -> Diagnostic {
+    Diagnostic::error(name, format!("`{name}` is already defined"))
+        .with_label(first, "first defined here")
 }
 
 /// The symbols as one statement sees them.
@@ -179,6 +230,8 @@ pub struct Scope<'s, 'a> {
     pub(crate) symbols: &'s Symbols<'a>,
     pub(crate) moment: Moment,
     pub(crate) dot: Option<Place>,
+    /// Whether the distance between two placed labels is a number.
+    pub(crate) folds: bool,
 }
 
 impl<'a> Scope<'_, 'a> {
@@ -190,6 +243,15 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
+    /// The same scope, in which the distance between two labels is not yet a number. The size of
+    /// an instruction then does not depend on where its labels are.
+    pub fn without_distances(self) -> Self {
+        Self {
+            folds: false,
+            ..self
+        }
+    }
+
     /// The moment of this scope.
     pub fn moment(self) -> Moment {
         self.moment
@@ -197,7 +259,7 @@ impl<'a> Scope<'_, 'a> {
 
     /// Whether a label or an assignment defines `name`.
     pub fn is_defined(self, name: &str) -> bool {
-        self.symbols.is_defined(name)
+        self.definition(name).is_some()
     }
 
     /// The value of `text`, which must be one expression.
@@ -246,8 +308,13 @@ impl<'a> Scope<'_, 'a> {
     pub fn not_constant(self, value: Value, text: impl Into<Span>) -> Diagnostic {
         for term in [value.symbol, value.minus] {
             if let Some(Term::Undefined(name)) = term {
+                let scoped = self
+                    .symbols
+                    .scope_at(self.moment)
+                    .into_iter()
+                    .flat_map(|scope| scope.labels.keys());
                 return Diagnostic::error(name, format!("`{name}` is not defined"))
-                    .with_nearest(name, self.symbols.named.keys());
+                    .with_nearest(name, self.symbols.named.keys().chain(scoped));
             }
         }
         Diagnostic::error(text, "this depends on an address that is not known here")
@@ -255,6 +322,13 @@ impl<'a> Scope<'_, 'a> {
     }
 
     pub(crate) fn definition(self, name: &str) -> Option<Definition<'a>> {
+        if let Some(&id) = self
+            .symbols
+            .scope_at(self.moment)
+            .and_then(|scope| scope.labels.get(name))
+        {
+            return Some(Definition::Label(id));
+        }
         let History { earlier, latest } = self.symbols.named.get(name)?;
         if latest.0 <= self.moment {
             return Some(latest.1);

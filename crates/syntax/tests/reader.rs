@@ -19,6 +19,10 @@ fn read(dialect: Dialect, text: &str) -> Result<(Vec<String>, Vec<u8>), Error> {
                     reader.symbols_mut().place(id, 0, bytes.len() as u64)
                 }
                 Statement::Instruction(text) => instructions.push(text.to_owned()),
+                Statement::Directive {
+                    name: ".kernel", ..
+                } => reader.open_label_scope(),
+                Statement::Directive { name: ".end", .. } => reader.close_label_scope(),
                 Statement::Directive { name, arguments } => {
                     match data::alignment(name, arguments, reader.scope())? {
                         Some(alignment) => alignment.pad(&mut bytes),
@@ -190,4 +194,11 @@ fn runaways_and_unclosed_blocks_are_refused() {
     ] {
         assert!(refusal(text).contains(cause), "{text}: {}", refusal(text));
     }
+}
+
+#[test]
+fn a_label_scope_hides_its_labels() {
+    let kernel = ".kernel\n.byte l - start\nl:\n.end\n";
+    assert_eq!(bytes(&format!("start:\n{kernel}{kernel}")), [1, 2]);
+    assert!(refusal(&format!("{kernel}start: .byte l")).contains("`l` is not defined"));
 }

@@ -168,6 +168,21 @@ impl<'a> Reader<'a> {
         Err(Diagnostic::error(opener, format!("this has no `{end}`")))
     }
 
+    /// From now on, labels are seen only until the scope is closed or another is opened.
+    pub fn open_label_scope(&mut self) {
+        self.symbols.open_scope();
+    }
+
+    /// From now on, labels belong to the file again.
+    pub fn close_label_scope(&mut self) {
+        self.symbols.close_scope();
+    }
+
+    /// Defines a label as `name:` does: in the open label scope, if there is one.
+    pub fn define_label(&mut self, name: &'a str) -> Result<LabelId> {
+        self.symbols.define_scoped_label(name)
+    }
+
     /// Skips all that is left.
     pub fn stop(&mut self) {
         self.outer_frames.clear();
@@ -190,9 +205,8 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn scope(&self) -> Scope<'_, 'a> {
         Scope {
-            symbols: &self.symbols,
-            moment: self.moment(),
             dot: self.dot,
+            ..self.symbols.at(self.moment())
         }
     }
 
@@ -235,9 +249,8 @@ impl<'a> Reader<'a> {
         };
         if is_directive && !arguments.starts_with(':') {
             let scope = Scope {
-                symbols: &self.symbols,
-                moment: self.moment(),
                 dot: self.dot,
+                ..self.symbols.at(self.moment())
             };
             if self.conditions.directive(kind, name, arguments, scope)? {
                 return Ok(None);
@@ -252,7 +265,7 @@ impl<'a> Reader<'a> {
             [b':', ..] => {
                 let id = match name.bytes().all(|byte| byte.is_ascii_digit()) {
                     true => Ok(self.symbols.define_local_label(name)),
-                    false => self.symbols.define_label(name),
+                    false => self.define_label(name),
                 };
                 return self.label(name, id, &arguments[1..]);
             }
@@ -273,7 +286,7 @@ impl<'a> Reader<'a> {
             return self.assign(name, cursor.rest()).map(|()| None);
         }
         cursor.expect(b':')?;
-        let id = self.symbols.define_label(name);
+        let id = self.define_label(name);
         self.label(name, id, cursor.rest())
     }
 
@@ -296,8 +309,12 @@ impl<'a> Reader<'a> {
             return Err(Diagnostic::error(name, "`.` cannot be assigned")
                 .with_help("use `.zero` or `.p2align` to move forward"));
         }
-        if self.symbols.label(name).is_some() {
-            return self.symbols.require_new(name);
+        if let Some(label) = self.symbols.label(name) {
+            return Err(Diagnostic::error(
+                name,
+                format!("`{name}` is a label, and cannot be assigned"),
+            )
+            .with_label(self.symbols.label_name(label), "defined here"));
         }
         let definition = match self.scope().evaluate(text)?.constant() {
             Some(number) => Definition::Number(number),
