@@ -1,0 +1,165 @@
+//! The control code: what an instruction waits for, signals and stalls.
+//!
+//! It lies in bits 105 to 125 of a 128-bit word. Maxwell and Pascal keep the same 21 bits in a word
+//! of their own, so their 64-bit instructions can be widened to this layout.
+
+use std::fmt;
+
+use crate::bits::Run;
+
+/// The stall count.
+pub const STALL: Run = Run { low: 105, width: 4 };
+/// Clear where the code says `Y`.
+pub const NO_YIELD: Run = Run { low: 109, width: 1 };
+/// The write scoreboard, 7 for none.
+pub const WRITE: Run = Run { low: 110, width: 3 };
+/// The read scoreboard, 7 for none.
+pub const READ: Run = Run { low: 113, width: 3 };
+/// The scoreboards waited for.
+pub const WAIT: Run = Run { low: 116, width: 6 };
+/// The `.reuse` flags, which are written on the operands.
+pub const REUSE: Run = Run { low: 122, width: 4 };
+/// All that is written between the brackets.
+pub const CODE: Run = Run {
+    low: 105,
+    width: 17,
+};
+
+const NO_SCOREBOARD: u8 = 7;
+const BLANK: &[u8; 21] = b"[B------:R-:W-:-:S00]";
+
+/// A control code, written `[B--2---:R-:W3:Y:S05]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Control {
+    /// Bit `n` waits for scoreboard `n`, 0 to 5.
+    pub wait: u8,
+    /// The scoreboard released once the operands have been read.
+    pub read: Option<u8>,
+    /// The scoreboard released once the results have been written.
+    pub write: Option<u8>,
+    /// Whether the code says `Y`: bit 109 is clear.
+    pub yields: bool,
+    /// Cycles before the next instruction may issue, 0 to 15.
+    pub stall: u8,
+}
+
+impl Control {
+    /// What a statement with no code holds until it is scheduled: wait for everything, stall the longest.
+    pub const UNSCHEDULED: Self = Self {
+        wait: 0x3f,
+        read: None,
+        write: None,
+        yields: true,
+        stall: 15,
+    };
+
+    /// The length of a written code.
+    pub(crate) const LENGTH: usize = BLANK.len();
+
+    /// The code in `word`.
+    #[inline]
+    pub fn of(word: u128) -> Self {
+        let scoreboard =
+            |run: Run| Some(run.get(word) as u8).filter(|&index| index != NO_SCOREBOARD);
+        Self {
+            wait: WAIT.get(word) as u8,
+            read: scoreboard(READ),
+            write: scoreboard(WRITE),
+            yields: NO_YIELD.get(word) == 0,
+            stall: STALL.get(word) as u8,
+        }
+    }
+
+    /// `word` with this code. A value past the range of its field is a bug in the caller.
+    #[inline]
+    pub fn apply(self, word: u128) -> u128 {
+        debug_assert!(
+            self.wait < 64 && self.stall < 16 && self.read.max(self.write) < Some(NO_SCOREBOARD)
+        );
+        word & !CODE.mask()
+            | WAIT.place(self.wait.into())
+            | READ.place(self.read.unwrap_or(NO_SCOREBOARD).into())
+            | WRITE.place(self.write.unwrap_or(NO_SCOREBOARD).into())
+            | NO_YIELD.place((!self.yields).into())
+            | STALL.place(self.stall.into())
+    }
+
+    #[inline]
+    pub(crate) fn text(self) -> [u8; Self::LENGTH] {
+        let mut text = *BLANK;
+        for index in 0..6 {
+            text[2 + index] = if self.wait >> index & 1 != 0 {
+                b'0' + index as u8
+            } else {
+                b'-'
+            };
+        }
+        text[10] = self.read.map_or(b'-', |index| b'0' + index % 10);
+        text[13] = self.write.map_or(b'-', |index| b'0' + index % 10);
+        text[15] = if self.yields { b'Y' } else { b'-' };
+        text[18] = b'0' + self.stall / 10;
+        text[19] = b'0' + self.stall % 10;
+        text
+    }
+
+    /// Reads the code at the start of `text`. An error is the offset of the fault and what belongs there.
+    #[inline]
+    pub(crate) fn read(text: &[u8]) -> Result<Self, (usize, &'static str)> {
+        let at = |index: usize| text.get(index).copied().unwrap_or(0);
+        let literal = |index: usize, what| {
+            if at(index).to_ascii_uppercase() == BLANK[index] {
+                Ok(())
+            } else {
+                Err((index, what))
+            }
+        };
+        let scoreboard = |index: usize| match at(index) {
+            b'-' => Ok(None),
+            digit @ b'0'..=b'6' => Ok(Some(digit - b'0')),
+            _ => Err((index, "a scoreboard from 0 to 5, or `-`")),
+        };
+        literal(1, "`B`")?;
+        let mut wait = 0;
+        for index in 0..6 {
+            let waits = at(2 + index) == b'0' + index as u8;
+            if !waits & (at(2 + index) != b'-') {
+                return Err((
+                    2 + index,
+                    "six places, each with its own number or `-`, as in `B0-2--5`",
+                ));
+            }
+            wait |= u8::from(waits) << index;
+        }
+        literal(8, "`:`")?;
+        literal(9, "`R`")?;
+        let read = scoreboard(10)?;
+        literal(11, "`:`")?;
+        literal(12, "`W`")?;
+        let write = scoreboard(13)?;
+        literal(14, "`:`")?;
+        let yields = at(15).eq_ignore_ascii_case(&b'Y');
+        if !yields & (at(15) != b'-') {
+            return Err((15, "`Y` or `-`"));
+        }
+        literal(16, "`:`")?;
+        literal(17, "`S`")?;
+        let (tens, units) = (at(18).wrapping_sub(b'0'), at(19).wrapping_sub(b'0'));
+        if tens > 1 || units > 9 || tens * 10 + units > 15 {
+            return Err((18, "a stall count of two digits, 00 to 15"));
+        }
+        literal(20, "`]`")?;
+        Ok(Self {
+            wait,
+            read,
+            write,
+            yields,
+            stall: tens * 10 + units,
+        })
+    }
+}
+
+impl fmt::Display for Control {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.text()))
+    }
+}

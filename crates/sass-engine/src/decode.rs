@@ -1,0 +1,204 @@
+//! Finds the form of a word, and reads its operands.
+
+use crate::bits::Pattern;
+use crate::control;
+use crate::description::Style;
+use crate::encode::{number_bits, register_bits};
+use crate::operand::{Guard, Number, OperandId, Register, RegisterUse};
+use crate::tables::{Entry, Form, InstructionSet, Item, NUMBER_KINDS, READ, WRITTEN, kind};
+use crate::token::{Notation, Token};
+
+/// The index of `PT` in a guard, and the bit above it that negates.
+pub(crate) const ALWAYS: u64 = 7;
+pub(crate) const NEGATED: u64 = 8;
+
+/// A word that belongs to a form. It means something only to the set that decoded it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Decoded {
+    /// The word.
+    pub word: u128,
+    /// The position of its form among all the forms of the set, in the order of the description.
+    pub reading: u32,
+}
+
+impl<'a> InstructionSet<'a> {
+    /// The first form of the word's opcode that it matches.
+    #[inline]
+    pub fn decode(&self, word: u128) -> Option<Decoded> {
+        let (tables, architecture) = (self.tables, self.architecture);
+        let starts = &architecture.opcodes.of(tables.ids)[architecture.opcode.get(word) as usize..];
+        (starts[0]..starts[1])
+            .map(|reading| Decoded { word, reading })
+            .find(|decoded| {
+                let form = self.form(decoded);
+                form.fixed.matches(word)
+                    && tables.items(form.partial).all(|item| {
+                        tables.entry(item, item.field.get(word)).flags & Entry::INVALID == 0
+                    })
+                    && tables.broken_rule(form, word).is_none()
+            })
+    }
+
+    #[inline]
+    pub(crate) fn reading(&self, decoded: &Decoded) -> &'a crate::tables::Reading {
+        &self.tables.readings[(self.architecture.readings.start + decoded.reading) as usize]
+    }
+
+    #[inline]
+    pub(crate) fn form(&self, decoded: &Decoded) -> &'a Form {
+        &self.tables.forms[self.reading(decoded).form as usize]
+    }
+
+    #[inline]
+    pub(crate) fn descriptor(&self, form: &Form) -> Option<&'a Item> {
+        self.tables
+            .items
+            .get(form.descriptor.wrapping_sub(1) as usize)
+    }
+
+    pub(crate) fn forms(&self) -> impl Iterator<Item = &'a Form> + use<'a> {
+        let forms = self.tables.forms;
+        self.architecture
+            .readings
+            .of(self.tables.readings)
+            .iter()
+            .map(move |reading| &forms[reading.form as usize])
+    }
+
+    /// Every mnemonic, once for each of its forms.
+    pub fn mnemonics(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let tables = self.tables;
+        self.forms().map(move |form| tables.str(form.mnemonic))
+    }
+
+    /// For each form, the bits that all its words share, and the defaults of those that print nothing.
+    pub fn patterns(&self) -> impl Iterator<Item = (Pattern, Pattern)> + use<'a> {
+        self.forms().map(|form| (form.fixed, form.hidden))
+    }
+
+    /// The text before the first modifier.
+    #[inline]
+    pub fn mnemonic(&self, decoded: &Decoded) -> &'a str {
+        self.tables.str(self.form(decoded).mnemonic)
+    }
+
+    /// The modifiers of the mnemonic, without their dots.
+    pub fn modifiers(&self, decoded: &Decoded) -> impl Iterator<Item = &'a str> + use<'a> {
+        let (tables, word) = (self.tables, decoded.word);
+        let mut ended = false;
+        let choices = tables
+            .items(self.form(decoded).items)
+            .take_while(|item| item.kind == kind::CHOICE);
+        let head = choices.map_while(move |item| {
+            let text = tables.spelling(item, item.field.get(word));
+            let head = (!ended).then(|| text.split(' ').next().unwrap_or_default());
+            ended |= text.contains(' ');
+            head
+        });
+        head.flat_map(|text| text.split('.').skip(1))
+    }
+
+    /// The guard, unless the instruction always runs.
+    #[inline]
+    pub fn guard(&self, decoded: &Decoded) -> Option<Guard> {
+        let value = self.architecture.guard.get(decoded.word);
+        let file = self.form(decoded).guard().filter(|_| value != ALWAYS)?;
+        let index = if value & ALWAYS == ALWAYS {
+            Register::CONSTANT
+        } else {
+            (value & ALWAYS) as u8
+        };
+        Some(Guard {
+            register: Register { file, index },
+            negated: value & NEGATED != 0,
+        })
+    }
+
+    /// The items of the form and then its hidden descriptor, each with its id.
+    #[inline]
+    pub(crate) fn operands(
+        &self,
+        form: &Form,
+    ) -> impl Iterator<Item = (OperandId, &'a Item)> + use<'a> {
+        (0..)
+            .map(OperandId)
+            .zip(self.tables.items(form.items).chain(self.descriptor(form)))
+    }
+
+    /// The registers that the operands read and write, but for constant ones and the guard.
+    #[inline]
+    pub fn registers(&self, decoded: &Decoded) -> impl Iterator<Item = RegisterUse> + use<'a> {
+        let (tables, word, form) = (self.tables, decoded.word, self.form(decoded));
+        self.operands(form)
+            .filter(|(_, item)| item.kind == kind::REGISTER)
+            .filter_map(move |(operand, item)| {
+                let (register, count) = (item.register(word), tables.count(item, word));
+                (count != 0 && !register.is_constant()).then_some(RegisterUse {
+                    register,
+                    count,
+                    read: item.role & READ != 0,
+                    written: item.role & WRITTEN != 0,
+                    operand,
+                    position: item.mask.trailing_zeros() as u8,
+                    reuse_slot: item.reuse.checked_sub(1).map(|slot| slot as u8),
+                })
+            })
+    }
+
+    /// The numbers among the operands, also those that the text leaves out for being zero.
+    #[inline]
+    pub fn numbers(&self, decoded: &Decoded) -> impl Iterator<Item = Number> + use<'a> {
+        let word = decoded.word;
+        let numbers = self
+            .operands(self.form(decoded))
+            .filter(|(_, item)| item.kind == kind::NUMBER);
+        numbers.map(move |(id, item)| Number {
+            id,
+            value: item.number(word),
+            kind: NUMBER_KINDS[usize::from(item.role)],
+        })
+    }
+
+    /// The distance from the instruction to its branch target.
+    #[inline]
+    pub fn branch_distance(&self, decoded: &Decoded) -> Option<i64> {
+        let item = self
+            .tables
+            .items
+            .get(self.form(decoded).branch.wrapping_sub(1) as usize)?;
+        Some(item.number(decoded.word))
+    }
+
+    fn operand(&self, decoded: &Decoded, id: OperandId, kind: u8) -> Option<&'a Item> {
+        let (_, item) = self.operands(self.form(decoded)).nth(id.0.into())?;
+        (item.kind == kind).then_some(item)
+    }
+
+    /// The instruction with another value for one of its numbers, if that fits.
+    pub fn with_number(&self, decoded: &Decoded, id: OperandId, value: i64) -> Option<Decoded> {
+        let item = self.operand(decoded, id, kind::NUMBER)?;
+        let unsigned = item.width + u32::from(item.shift) == 64 && item.style() == Style::Unsigned;
+        let value = if unsigned {
+            i128::from(value as u64)
+        } else {
+            value.into()
+        };
+        let bits = number_bits(item, &Token::integer(value, Notation::Hex, 0..0), "", 0).ok()?;
+        self.decode(item.field.set(decoded.word, bits))
+    }
+
+    /// The instruction with another index for one of its registers, if that fits and is aligned.
+    pub fn with_register(&self, decoded: &Decoded, id: OperandId, index: u8) -> Option<Decoded> {
+        let item = self.operand(decoded, id, kind::REGISTER)?;
+        let word = item
+            .field
+            .set(decoded.word, register_bits(item, index).ok()?);
+        self.decode(word)
+            .filter(|_| !self.tables.is_misplaced(item, word))
+    }
+
+    /// The `.reuse` flags that the instruction's operands can have.
+    pub fn reusable(&self, decoded: &Decoded) -> u8 {
+        control::REUSE.get(!self.form(decoded).hidden.mask) as u8
+    }
+}

@@ -1,0 +1,141 @@
+//! What a description must satisfy before it is compiled.
+
+use super::{Description, Form, Item, Layout, Style};
+use crate::control;
+use crate::token::plain_tokens;
+
+/// An instruction's omitted operands are a number below 32.
+const MOST_OPTIONALS: usize = 5;
+
+impl Description {
+    /// Checks that no fields overlap and that each form has words of its own.
+    pub fn check(&self) -> Result<(), String> {
+        for (opcode, forms) in &self.opcodes {
+            for (index, form) in forms.iter().enumerate() {
+                let place = |fault| {
+                    format!(
+                        "opcode {opcode:#x}, form {} ({}): {fault}",
+                        index + 1,
+                        form.mnemonic()
+                    )
+                };
+                form.check(&self.layout).map_err(place)?;
+                if forms[..index]
+                    .iter()
+                    .any(|earlier| earlier.takes_all_of(form))
+                {
+                    return Err(place("an earlier form takes all its words".into()));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Form {
+    /// Checks one form by itself.
+    pub fn check(&self, layout: &Layout) -> Result<(), String> {
+        if self.mnemonic().is_empty() {
+            return Err("it does not start with a mnemonic".into());
+        }
+        let mut masks = vec![layout.opcode.mask(), control::CODE.mask(), self.fixed.mask];
+        masks.extend(self.guard.map(|_| layout.guard.mask()));
+        masks.extend(self.descriptor.map(|field| field.mask()));
+        // One field may print twice, as the bars of `|R0|` do.
+        let mut fields: Vec<u128> = self.items.iter().map(Item::mask).collect();
+        fields.sort_unstable();
+        fields.dedup();
+        let mut taken = 0;
+        for mask in masks.into_iter().chain(fields) {
+            if taken & mask != 0 {
+                return Err(format!(
+                    "two fields hold bit {}",
+                    (taken & mask).trailing_zeros()
+                ));
+            }
+            taken |= mask;
+        }
+        if self.default & taken != 0 {
+            return Err("a default is given for a bit that is not hidden".into());
+        }
+        if self
+            .items
+            .iter()
+            .filter(|item| matches!(item, Item::Optional { .. }))
+            .count()
+            > MOST_OPTIONALS
+        {
+            return Err(format!("more than {MOST_OPTIONALS} parts are optional"));
+        }
+        self.items
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, item)| check_item(item, &self.items[index + 1..]))
+    }
+
+    fn takes_all_of(&self, later: &Form) -> bool {
+        let has_gaps =
+            |item: &Item| matches!(item, Item::Choice(choice) if choice.spellings.contains(&None));
+        self.rules.is_empty()
+            && !self.items.iter().any(has_gaps)
+            && self.fixed.mask & !later.fixed.mask == 0
+            && self.fixed.matches(later.fixed.value)
+    }
+}
+
+fn check_item(item: &Item, following: &[Item]) -> Result<(), String> {
+    let fault = match item {
+        Item::Text(text) => {
+            return plain_tokens(text)
+                .map(drop)
+                .map_err(|error| format!("`{text}`: {error}"));
+        }
+        Item::Choice(choice) if choice.spellings.len() as u128 != 1 << choice.field.width() => {
+            "a choice lacks a spelling for each value"
+        }
+        Item::Choice(choice) => {
+            let is_plain = |text| {
+                plain_tokens(text)
+                    .is_ok_and(|tokens| tokens.iter().all(|token| token.shape().is_none()))
+            };
+            if choice
+                .spellings
+                .iter()
+                .flatten()
+                .all(|spelling| is_plain(&spelling.text))
+            {
+                return Ok(());
+            }
+            "a choice holds a register, a number or an address"
+        }
+        Item::Register(register)
+            if register.count.values.len() as u128 != 1 << register.count.field.width() =>
+        {
+            "a register lacks a count for each value"
+        }
+        Item::Register(register)
+            if register.field.width() + u32::from(register.shift) > 8
+                || u32::from(register.bias) >> register.shift != 0 =>
+        {
+            "a register's index does not fit in 8 bits"
+        }
+        Item::Number(number) if number.field.width() + u32::from(number.shift) > 64 => {
+            "a number is wider than 64 bits"
+        }
+        Item::Number(number) if matches!(number.style, Style::Float(format) if format.width() != number.field.width()) => {
+            "a float's field is not as wide as its format"
+        }
+        Item::Optional { length, omitted } => match following.get(..*length) {
+            Some(inner)
+                if inner.iter().all(|item| {
+                    !matches!(item, Item::Optional { .. }) && item.mask() & !omitted.mask == 0
+                }) =>
+            {
+                return Ok(());
+            }
+            _ => "an optional part is nested, or its absence does not settle all its fields",
+        },
+        _ => return Ok(()),
+    };
+    Err(fault.into())
+}

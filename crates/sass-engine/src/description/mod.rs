@@ -1,0 +1,225 @@
+//! Instruction descriptions: the forms of a target, and their text. `docs/descriptions.md` has the syntax.
+
+mod check;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+
+pub use read::read;
+pub use write::write;
+
+use crate::bits::{Field, Pattern};
+use crate::control;
+use crate::float::Format;
+use crate::operand::File;
+
+/// All the instructions of one architecture.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Description {
+    /// Where every word keeps what.
+    pub layout: Layout,
+    /// The forms of each opcode. A word belongs to the first one that it matches.
+    pub opcodes: BTreeMap<u64, Vec<Form>>,
+}
+
+/// The fields that all instructions of an architecture share.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Layout {
+    /// The bits that select a list of forms.
+    pub opcode: Field,
+    /// The guard predicate and, above it, its negation.
+    pub guard: Field,
+}
+
+/// A set of words that print alike.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Form {
+    /// The text from the mnemonic on.
+    pub items: Vec<Item>,
+    /// The bits besides the opcode that every word of the form has.
+    pub fixed: Pattern,
+    /// The file of the guard predicate, if there can be one.
+    pub guard: Option<File>,
+    /// A uniform register pair with the memory descriptor, which the vendor's text leaves out.
+    pub descriptor: Option<Field>,
+    /// What compilers put into the bits that print nothing.
+    pub default: u128,
+    /// Combinations that the fields allow and the vendor does not.
+    pub rules: Vec<Rule>,
+    /// Whether compilers write it. Such a form wins where two share a spelling.
+    pub seen: bool,
+}
+
+/// One stretch of a form's text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Item {
+    /// Always the same.
+    Text(String),
+    /// One spelling for each valid value of a field.
+    Choice(Choice),
+    /// A register.
+    Register(RegisterField),
+    /// A number.
+    Number(NumberField),
+    /// The next `length` items are left out of words that match `omitted`.
+    Optional {
+        /// How many items.
+        length: usize,
+        /// The value that their absence stands for.
+        omitted: Pattern,
+    },
+}
+
+/// A modifier, a sign or a keyword.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Choice {
+    /// The bits that select the spelling.
+    pub field: Field,
+    /// Indexed by the field's value.
+    pub spellings: Vec<Option<Spelling>>,
+}
+
+/// The text of one value of a choice.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spelling {
+    /// The text, perhaps empty.
+    pub text: String,
+    /// Whether the text stands for another value, which prints the same.
+    pub secondary: bool,
+}
+
+/// A register operand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RegisterField {
+    /// The bits of the index.
+    pub field: Field,
+    /// The register file.
+    pub file: File,
+    /// The index is the field shifted left by this, plus `bias`.
+    pub shift: u8,
+    /// See `shift`.
+    pub bias: u8,
+    /// Whether the field holds the complement of the index, so that 0 is `PT`.
+    pub inverted: bool,
+    /// Whether the instruction reads it.
+    pub read: bool,
+    /// Whether the instruction writes it.
+    pub written: bool,
+    /// How many registers it covers.
+    pub count: Count,
+}
+
+/// A number of registers, which may depend on modifiers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Count {
+    /// The bits that it depends on, perhaps none.
+    pub field: Field,
+    /// Indexed by the field's value.
+    pub values: Vec<u8>,
+}
+
+impl Count {
+    /// A count that depends on nothing.
+    pub fn always(count: u8) -> Self {
+        Self {
+            field: Field::default(),
+            values: vec![count],
+        }
+    }
+}
+
+/// A numeric operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NumberField {
+    /// The bits of the value.
+    pub field: Field,
+    /// How they are read.
+    pub style: Style,
+    /// The value is the field shifted left by this, plus `bias`.
+    pub shift: u8,
+    /// See `shift`.
+    pub bias: i32,
+}
+
+/// How the bits of a number are read and printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Style {
+    /// Hexadecimal.
+    Unsigned,
+    /// Hexadecimal with a sign.
+    Signed,
+    /// Signed, and added to the instruction's address.
+    Branch,
+    /// A float.
+    Float(Format),
+}
+
+impl Style {
+    /// Every style, with its name in a description.
+    pub const ALL: [(Self, &'static str); 8] = [
+        (Self::Unsigned, "unsigned"),
+        (Self::Signed, "signed"),
+        (Self::Branch, "branch"),
+        (Self::Float(Format::F16), "f16"),
+        (Self::Float(Format::Bf16), "bf16"),
+        (Self::Float(Format::F32), "f32"),
+        (Self::Float(Format::F64High), "f64high"),
+        (Self::Float(Format::F64), "f64"),
+    ];
+
+    pub(crate) fn index(self) -> usize {
+        Self::ALL
+            .iter()
+            .position(|&(style, _)| style == self)
+            .expect("every style is listed")
+    }
+}
+
+/// A condition on the words of a form.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rule {
+    /// Whether a word must match one of the patterns (`only`) or none of them (`never`).
+    pub required: bool,
+    /// The patterns.
+    pub patterns: Vec<Pattern>,
+}
+
+impl Item {
+    /// The bits that the item prints.
+    pub fn mask(&self) -> u128 {
+        match self {
+            Self::Choice(Choice { field, .. })
+            | Self::Register(RegisterField { field, .. })
+            | Self::Number(NumberField { field, .. }) => field.mask(),
+            Self::Text(_) | Self::Optional { .. } => 0,
+        }
+    }
+}
+
+impl Form {
+    /// The text before the first modifier or operand.
+    pub fn mnemonic(&self) -> &str {
+        match self.items.first() {
+            Some(Item::Text(text)) => text.split(['.', ' ']).next().unwrap_or_default(),
+            _ => "",
+        }
+    }
+
+    /// The bits that the items print.
+    pub fn printed(&self) -> u128 {
+        self.items.iter().fold(0, |mask, item| mask | item.mask())
+    }
+
+    /// The bits that can change with no trace in the text.
+    pub fn hidden(&self, layout: &Layout) -> u128 {
+        let guard = self.guard.map_or(0, |_| layout.guard.mask());
+        let descriptor = self.descriptor.map_or(0, |field| field.mask());
+        !(self.printed()
+            | self.fixed.mask
+            | layout.opcode.mask()
+            | guard
+            | descriptor
+            | control::CODE.mask())
+    }
+}

@@ -1,0 +1,279 @@
+//! Matches tokens against the forms of an architecture and fills in their fields.
+
+use crate::description::Style;
+use crate::float::Unfit;
+use crate::operand::{NumberKind, Register};
+use crate::tables::{BUCKET_BITS, Form, InstructionSet, Item, Tables, kind};
+use crate::token::{Class, Notation, Token, signature};
+
+/// Why tokens are not an instance of a form.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fault {
+    /// The token is not what the item, or the end of the form, calls for.
+    Unexpected,
+    /// A field that the text shows twice has two values.
+    Inconsistent,
+    /// A number is no integer.
+    NotInteger,
+    /// An expression stands for a float.
+    ComputedFloat,
+    /// A float has no bits in the format.
+    Float(Unfit),
+    /// A register or an integer is outside the range of its field, or between its steps.
+    Range,
+    /// The word that the tokens make breaks a rule.
+    Rule(u128),
+}
+
+/// Hears of each dead end. `()` does not listen, and costs nothing.
+pub(crate) trait Observer<'a> {
+    fn fault(&mut self, _token: usize, _item: Option<&'a Item>, _fault: Fault) {}
+}
+
+impl Observer<'_> for () {}
+
+/// One attempt to read tokens as one variant of a form.
+pub(crate) struct Matcher<'a, 't, O> {
+    pub tables: &'a Tables<'a>,
+    pub form: &'a Form,
+    pub tokens: &'t [Token],
+    pub text: &'t str,
+    pub address: u64,
+    pub observer: &'t mut O,
+}
+
+/// The part of a word that is settled so far.
+#[derive(Clone, Copy)]
+struct Partial {
+    word: u128,
+    settled: u128,
+}
+
+impl Partial {
+    #[inline]
+    fn with(self, mask: u128, bits: u128) -> Option<Self> {
+        ((self.word ^ bits) & self.settled & mask == 0).then_some(Self {
+            word: self.word & !mask | bits,
+            settled: self.settled | mask,
+        })
+    }
+}
+
+impl<'a, O: Observer<'a>> Matcher<'a, '_, O> {
+    /// The word, built on the guard and control code in `start`.
+    #[inline]
+    pub fn run(&mut self, omitted: u32, start: u128) -> Option<u128> {
+        let word = self.form.fixed.force(self.form.hidden.force(start));
+        self.rest(
+            self.form.items.of(self.tables.ids),
+            0,
+            omitted,
+            Partial { word, settled: 0 },
+        )
+    }
+
+    #[inline]
+    fn fail<T>(&mut self, token: usize, item: Option<&'a Item>, fault: Fault) -> Option<T> {
+        self.observer.fault(token, item, fault);
+        None
+    }
+
+    /// Matches the items `ids` from token `at` on. Recurses only where two spellings of a choice fit.
+    fn rest(
+        &mut self,
+        mut ids: &[u32],
+        mut at: usize,
+        mut omitted: u32,
+        mut partial: Partial,
+    ) -> Option<u128> {
+        let tables = self.tables;
+        while let Some(&id) = ids.split_off_first() {
+            let item = &tables.items[id as usize];
+            match item.kind {
+                kind::CHOICE => {
+                    let next_key = self.tokens.get(at).map_or(0, |token| token.key);
+                    let mut chosen = None;
+                    for alternative in item.list.of(tables.alternatives) {
+                        let length = usize::from(alternative.length);
+                        if length != 0 && alternative.first_key != next_key {
+                            continue;
+                        }
+                        if length > 1 {
+                            let keys = &tables.keys[alternative.keys as usize..][..length];
+                            let same = keys
+                                .iter()
+                                .zip(&self.tokens[at..])
+                                .take_while(|(key, token)| **key == token.key)
+                                .count();
+                            if same < length {
+                                self.observer
+                                    .fault(at + same, Some(item), Fault::Unexpected);
+                                continue;
+                            }
+                        }
+                        let Some(next) =
+                            partial.with(item.mask, item.field.place(alternative.value.into()))
+                        else {
+                            self.observer.fault(at, Some(item), Fault::Unexpected);
+                            continue;
+                        };
+                        if let Some((earlier, at)) = chosen.replace((next, at + length))
+                            && let Some(word) = self.rest(ids, at, omitted, earlier)
+                        {
+                            return Some(word);
+                        }
+                    }
+                    // Even a choice that may be empty is worth naming as what could have come here.
+                    self.observer.fault(at, Some(item), Fault::Unexpected);
+                    (partial, at) = chosen?;
+                }
+                kind::OPTIONAL => {
+                    if omitted & 1 != 0 {
+                        let pattern = &tables.patterns[item.first as usize];
+                        partial = partial.with(pattern.mask, pattern.value)?;
+                        ids = &ids[usize::from(item.class)..];
+                    }
+                    omitted >>= 1;
+                }
+                _ => {
+                    let value = match self.tokens.get(at) {
+                        Some(token)
+                            if item.kind == kind::REGISTER
+                                && token.class == Class::Register(item.file()) =>
+                        {
+                            register_bits(item, token.magnitude as u8)
+                        }
+                        Some(token)
+                            if item.kind == kind::NUMBER && token.class == Class::Number =>
+                        {
+                            number_bits(item, token, self.text, self.address)
+                        }
+                        _ => Err(Fault::Unexpected),
+                    };
+                    match value.and_then(|value| {
+                        partial
+                            .with(item.mask, item.field.place(value))
+                            .ok_or(Fault::Inconsistent)
+                    }) {
+                        Ok(next) => partial = next,
+                        Err(fault) => return self.fail(at, Some(item), fault),
+                    }
+                    at += 1;
+                }
+            }
+        }
+        if at < self.tokens.len() {
+            return self.fail(at, None, Fault::Unexpected);
+        }
+        if tables.broken_rule(self.form, partial.word).is_some() {
+            return self.fail(at, None, Fault::Rule(partial.word));
+        }
+        Some(partial.word)
+    }
+}
+
+/// The value of a register's field.
+#[inline]
+pub(crate) fn register_bits(item: &Item, index: u8) -> Result<u64, Fault> {
+    let index = match index {
+        Register::CONSTANT => item.constant,
+        index if u16::from(index) >= item.constant => return Err(Fault::Range),
+        index => index.into(),
+    };
+    let value = index
+        .wrapping_sub(item.bias as u16)
+        .rotate_right(item.shift.into());
+    if value >> item.width == 0 {
+        Ok((value ^ item.inversion).into())
+    } else {
+        Err(Fault::Range)
+    }
+}
+
+/// The least and the greatest value of an integer's field.
+pub(crate) fn field_range(item: &Item) -> (i128, i128) {
+    let (half, whole) = (1i128 << (item.width - 1), 1i128 << item.width);
+    match item.style() {
+        // A register holds the same bits whichever sign they were written with.
+        _ if item.role == NumberKind::Integer as u8
+            && item.shift == 0
+            && matches!(item.width, 32 | 64) =>
+        {
+            (-half, whole - 1)
+        }
+        Style::Signed | Style::Branch => (-half, half - 1),
+        _ => (0, whole - 1),
+    }
+}
+
+/// What an integer's field is counted from.
+#[inline]
+pub(crate) fn origin(item: &Item, address: u64) -> i128 {
+    i128::from(item.bias)
+        + if item.style() == Style::Branch {
+            (address as i64).into()
+        } else {
+            0
+        }
+}
+
+/// The value of a number's field.
+#[inline]
+pub(crate) fn number_bits(
+    item: &Item,
+    token: &Token,
+    text: &str,
+    address: u64,
+) -> Result<u64, Fault> {
+    match (item.style(), token.notation) {
+        (Style::Float(format), Notation::Decimal | Notation::Float) => {
+            format.parse(&text[token.span()]).map_err(Fault::Float)
+        }
+        (Style::Float(_), Notation::Computed) => Err(Fault::ComputedFloat),
+        (_, Notation::Float) => Err(Fault::NotInteger),
+        _ => {
+            let distance = token.value() - origin(item, address);
+            let (value, (least, greatest)) = (distance >> item.shift, field_range(item));
+            if value << item.shift == distance && (least..=greatest).contains(&value) {
+                Ok(value as u64)
+            } else {
+                Err(Fault::Range)
+            }
+        }
+    }
+}
+
+impl<'a> InstructionSet<'a> {
+    /// The first form that `tokens` spell, and the word.
+    #[inline]
+    pub(crate) fn encode(
+        &self,
+        tokens: &[Token],
+        text: &str,
+        address: u64,
+        start: u128,
+    ) -> Option<(&'a Form, u128)> {
+        let (tables, architecture) = (self.tables, self.architecture);
+        let signature = signature(tokens.first()?.key, tokens.iter().filter_map(Token::shape));
+        let starts =
+            &architecture.buckets.of(tables.ids)[(signature >> (64 - BUCKET_BITS)) as usize..];
+        let variants =
+            &architecture.variants.of(tables.variants)[starts[0] as usize..starts[1] as usize];
+        variants
+            .iter()
+            .filter(|variant| variant.signature == signature)
+            .find_map(|variant| {
+                let form = &tables.forms[variant.form as usize];
+                let word = Matcher {
+                    tables,
+                    form,
+                    tokens,
+                    text,
+                    address,
+                    observer: &mut (),
+                }
+                .run(variant.omitted, start)?;
+                Some((form, word))
+            })
+    }
+}

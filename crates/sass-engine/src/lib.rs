@@ -1,0 +1,25 @@
+//! SASS instruction descriptions, their tables, and the engine that runs on them.
+//!
+//! This crate knows no instruction. `gpuasm-sass` compiles the descriptions with it at build time
+//! and wraps it in the public API; the learner tries its guesses on the same engine.
+//!
+//! Text becomes a word through `token`, `encode` and `statement`. A word becomes text through
+//! `decode`, `print` and `source`.
+
+pub mod bits;
+pub mod compile;
+pub mod control;
+mod decode;
+pub mod description;
+mod encode;
+mod explain;
+pub mod float;
+pub mod operand;
+mod print;
+mod source;
+mod statement;
+pub mod tables;
+pub mod token;
+
+pub use decode::Decoded;
+pub use statement::{Extras, Parsed};

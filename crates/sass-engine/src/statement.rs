@@ -1,0 +1,364 @@
+//! Parses a whole statement: control code, guard, instruction and suffixes.
+
+use std::ops::Range;
+
+use crate::bits::{Pattern, assignment};
+use crate::control::{self, Control};
+use crate::decode::{ALWAYS, Decoded, NEGATED};
+use crate::encode::register_bits;
+use crate::operand::{File, Guard, Named, Names, ParseError, Register};
+use crate::tables::{Form, InstructionSet};
+use crate::token::{Class, Lexer, Token, Tokens, key, register};
+
+/// Offsets into a statement are 32 bits wide, and no real one comes near this.
+const LONGEST_STATEMENT: usize = 1 << 20;
+
+/// A parsed statement.
+#[derive(Clone, Copy, Debug)]
+pub struct Parsed {
+    /// Its instruction.
+    pub decoded: Decoded,
+    /// Whether a control code was written.
+    pub has_control: bool,
+}
+
+/// All that a statement says besides its tokens.
+#[derive(Default)]
+pub struct Extras {
+    /// The control code.
+    pub control: Option<Control>,
+    /// The guard, and its place.
+    pub guard: Option<(Guard, Range<usize>)>,
+    /// `?desc=UR6`.
+    pub descriptor: Option<u8>,
+    /// `?unaligned`.
+    pub unaligned: bool,
+    /// `?bits[32:39]=0x6`.
+    pub bits: Pattern,
+    /// The place of all suffixes.
+    pub suffixes: Range<usize>,
+}
+
+#[inline]
+fn after_blanks(text: &str, at: usize) -> usize {
+    text.len() - text.as_bytes()[at..].trim_ascii_start().len()
+}
+
+fn word_end(text: &str, at: usize) -> usize {
+    at + text.as_bytes()[at..]
+        .iter()
+        .take_while(|&&byte| !byte.is_ascii_whitespace() && byte != b';')
+        .count()
+}
+
+#[inline]
+fn named_register(name: &str, names: &mut dyn Names) -> Option<Register> {
+    register(name.as_bytes()).or_else(|| match names.operand(name)? {
+        Named::Register(register) => Some(register),
+        Named::Constant { .. } => None,
+    })
+}
+
+impl Extras {
+    /// Reads the control code and the guard, and returns where the mnemonic starts.
+    #[inline]
+    fn read_prefixes(&mut self, text: &str, names: &mut dyn Names) -> Result<usize, ParseError> {
+        let mut at = after_blanks(text, 0);
+        if text[at..].starts_with('[') {
+            self.control = Some(Control::read(&text.as_bytes()[at..]).map_err(
+                |(offset, expected)| {
+                    let span = text.floor_char_boundary(at + offset)
+                        ..text.ceil_char_boundary(at + offset + 1);
+                    ParseError::new(span, format!("expected {expected} in the control code"))
+                        .help("a control code looks like `[B0-----:R-:W2:Y:S05]`")
+                },
+            )?);
+            at = after_blanks(text, at + Control::LENGTH);
+        }
+        if text[at..].starts_with('@') {
+            let negated = text[at + 1..].starts_with('!');
+            let end = word_end(text, at);
+            let is_predicate = |register: &Register| {
+                matches!(register.file, File::Predicate | File::UniformPredicate)
+                    && (register.index < 7 || register.is_constant())
+            };
+            let register = named_register(&text[at + 1 + usize::from(negated)..end], names)
+                .filter(is_predicate);
+            let register = register.ok_or_else(|| {
+                ParseError::new(at..end, "a guard must be a predicate")
+                    .help("write `@P0` to `@P6`, or `@!P0` for the opposite")
+            })?;
+            self.guard = Some((Guard { register, negated }, at..end));
+            at = after_blanks(text, end);
+        }
+        Ok(at)
+    }
+
+    /// Reads the suffixes and the `;` from `at` on.
+    #[inline]
+    fn read_suffixes(
+        &mut self,
+        text: &str,
+        mut at: usize,
+        names: &mut dyn Names,
+    ) -> Result<(), ParseError> {
+        self.suffixes = at..at;
+        while text[at..].starts_with('?') {
+            let end = word_end(text, at);
+            self.read_suffix(&text[at + 1..end], names)
+                .map_err(|message| ParseError::new(at..end, message))?;
+            self.suffixes.end = end;
+            at = after_blanks(text, end);
+        }
+        if text[at..].starts_with(';') {
+            at = after_blanks(text, at + 1);
+        }
+        if at < text.len() {
+            return Err(
+                ParseError::new(at..text.len(), "unexpected text after the instruction")
+                    .help("write one instruction a line"),
+            );
+        }
+        Ok(())
+    }
+
+    fn read_suffix(&mut self, suffix: &str, names: &mut dyn Names) -> Result<(), String> {
+        let (name, value) = suffix.split_once('=').unwrap_or((suffix, ""));
+        let (name, run) = name
+            .strip_suffix(']')
+            .and_then(|name| name.split_once('['))
+            .unwrap_or((name, ""));
+        if name.eq_ignore_ascii_case("desc") && run.is_empty() {
+            let pair =
+                named_register(value, names).filter(|register| register.file == File::Uniform);
+            self.descriptor = Some(
+                pair.ok_or("a descriptor is in a uniform register, as in `?desc=UR4`")?
+                    .index,
+            );
+        } else if suffix.eq_ignore_ascii_case("unaligned") {
+            self.unaligned = true;
+        } else if name.eq_ignore_ascii_case("bits") {
+            let bits = assignment(run, value)?;
+            if bits.mask & (control::CODE.mask() | self.bits.mask) != 0 {
+                return Err(
+                    "these bits are already set by the control code or an earlier suffix".into(),
+                );
+            }
+            self.bits = Pattern {
+                mask: self.bits.mask | bits.mask,
+                value: self.bits.value | bits.value,
+            };
+        } else {
+            return Err("the suffixes are `?desc=UR4`, `?bits[32:39]=0x1` and `?unaligned`".into());
+        }
+        Ok(())
+    }
+}
+
+/// `tokens` with `desc[URn]` before their 64-bit address, if they have one and name no descriptor.
+fn with_descriptor(tokens: &[Token], index: u8) -> Option<Tokens> {
+    let is_address = |window: &[Token]| {
+        window[1].key == key("[") && window[3].key == key(".64") && window[0].key != key("]")
+    };
+    let at = 1 + tokens.windows(4).position(is_address)?;
+    let span = tokens[at].span();
+    let spelled = |text| Token::spelled(text, span.clone());
+    let descriptor = [
+        spelled("desc"),
+        spelled("["),
+        Token::register(
+            Register {
+                file: File::Uniform,
+                index,
+            },
+            span.clone(),
+        ),
+        spelled("]"),
+    ];
+    let mut longer = Tokens::new();
+    [&tokens[..at], &descriptor, &tokens[at..]]
+        .into_iter()
+        .try_for_each(|part| longer.try_extend_from_slice(part))
+        .ok()?;
+    Some(longer)
+}
+
+impl<'a> InstructionSet<'a> {
+    /// Parses one statement that stands at `address`.
+    pub fn parse(
+        &self,
+        text: &str,
+        address: u64,
+        names: &mut dyn Names,
+    ) -> Result<Parsed, ParseError> {
+        if text.len() > LONGEST_STATEMENT {
+            return Err(ParseError::new(
+                0..0,
+                format!("an instruction is at most {LONGEST_STATEMENT} bytes long"),
+            ));
+        }
+        let mut extras = Extras::default();
+        let at = extras.read_prefixes(text, names)?;
+        let mut tokens = Tokens::new();
+        let keywords = Some(self.architecture.keywords.of(self.tables.keys));
+        let end = Lexer {
+            text,
+            at,
+            tokens: &mut tokens,
+            names,
+            keywords,
+        }
+        .run()
+        .map_err(|error| self.explain_name(error, &tokens, text))?;
+        extras.read_suffixes(text, end, names)?;
+        if tokens
+            .first()
+            .is_none_or(|token| token.class != Class::Word)
+        {
+            return Err(ParseError::new(at..end, "expected an instruction"));
+        }
+        let decoded = self.assemble(&tokens, text, address, &extras, names)?;
+        Ok(Parsed {
+            decoded,
+            has_control: extras.control.is_some(),
+        })
+    }
+
+    /// Encodes `tokens`, which start with the mnemonic. Their spans are places in `text`.
+    #[inline]
+    pub fn assemble(
+        &self,
+        tokens: &[Token],
+        text: &str,
+        address: u64,
+        extras: &Extras,
+        names: &mut dyn Names,
+    ) -> Result<Decoded, ParseError> {
+        let whole = || {
+            tokens
+                .first()
+                .zip(tokens.last())
+                .map_or(0..0, |(first, last)| first.span().start..last.span().end)
+        };
+        let guard = extras.guard.as_ref().map_or(ALWAYS, |(guard, _)| {
+            u64::from(guard.register.index) & ALWAYS | if guard.negated { NEGATED } else { 0 }
+        });
+        let start = extras
+            .control
+            .unwrap_or(Control::UNSCHEDULED)
+            .apply(self.architecture.guard.place(guard));
+        let mut descriptor = || {
+            extras
+                .descriptor
+                .map_or_else(|| names.descriptor(), Ok)
+                .map_err(|message| ParseError::new(whole(), message))
+        };
+
+        let (form, mut word) = match self.encode(tokens, text, address, start) {
+            Some((form, _)) if extras.descriptor.is_some() && form.descriptor == 0 => {
+                return Err(ParseError::new(
+                    extras.suffixes.clone(),
+                    "this instruction has no hidden descriptor",
+                ));
+            }
+            Some(found) => found,
+            None => self.encode_with_descriptor(tokens, text, address, start, &mut descriptor)?,
+        };
+        if let Some(item) = self.descriptor(form) {
+            let value = register_bits(item, descriptor()?).map_err(|_| {
+                ParseError::new(whole(), "the descriptor's register does not exist")
+            })?;
+            word = item.field.set(word, value);
+        }
+        if let Some((guard, span)) = &extras.guard
+            && form.guard() != Some(guard.register.file)
+        {
+            let wanted = form.guard().map_or("no guard".into(), |file| {
+                format!("a guard from `@{0}0` to `@{0}6`", file.prefix())
+            });
+            return Err(ParseError::new(
+                span.clone(),
+                format!("`{}` takes {wanted}", self.tables.str(form.mnemonic)),
+            ));
+        }
+        if !extras.unaligned
+            && let Some(item) = self.tables.misplaced(form, word)
+        {
+            return Err(self.explain_placement(item, word, tokens, whole()));
+        }
+        let decoded = self.decode(word).ok_or_else(|| {
+            ParseError::new(whole(), "no instruction has this combination of operands")
+        })?;
+        if extras.bits.mask == 0 {
+            Ok(decoded)
+        } else {
+            self.with_hidden_bits(decoded, address, extras)
+        }
+    }
+
+    /// From sm_90 on the vendor's text names the descriptor, and ours need not.
+    #[cold]
+    fn encode_with_descriptor(
+        &self,
+        tokens: &[Token],
+        text: &str,
+        address: u64,
+        start: u128,
+        descriptor: &mut dyn FnMut() -> Result<u8, ParseError>,
+    ) -> Result<(&'a Form, u128), ParseError> {
+        let explain = |tokens: &[Token]| self.explain(tokens, text, address, start);
+        let Some(trial) = with_descriptor(tokens, 4) else {
+            return Err(explain(tokens));
+        };
+        if self.encode(&trial, text, address, start).is_none() {
+            let (plain, described) = (explain(tokens), explain(&trial));
+            return Err(if described.span.start > plain.span.start {
+                described
+            } else {
+                plain
+            });
+        }
+        let tokens = with_descriptor(tokens, descriptor()?).unwrap_or(trial);
+        self.encode(&tokens, text, address, start)
+            .ok_or_else(|| explain(&tokens))
+    }
+
+    /// Sets the bits of `?bits` suffixes, which must not change what the statement says.
+    fn with_hidden_bits(
+        &self,
+        plain: Decoded,
+        address: u64,
+        extras: &Extras,
+    ) -> Result<Decoded, ParseError> {
+        let fault = |message: String| {
+            ParseError::new(extras.suffixes.clone(), message)
+                .help("remove the suffix if the instruction has been edited")
+        };
+        let decoded = self
+            .decode(extras.bits.force(plain.word))
+            .ok_or_else(|| fault("with these bits the word is no instruction".into()))?;
+        if decoded.reading == plain.reading
+            && extras.bits.mask & !self.form(&plain).hidden.mask == 0
+        {
+            return Ok(decoded);
+        }
+        let [written, meant] = [plain, decoded].map(|decoded| {
+            let mut text = Vec::new();
+            self.write_text(&decoded, address, None, &mut text);
+            text
+        });
+        let descriptor = |decoded: &Decoded| {
+            self.descriptor(self.form(decoded))
+                .map(|item| item.register(decoded.word))
+        };
+        if written != meant
+            || (extras.descriptor.is_some() && descriptor(&plain) != descriptor(&decoded))
+        {
+            return Err(fault(format!(
+                "these bits are not hidden: they make the instruction `{}`",
+                String::from_utf8_lossy(&meant)
+            )));
+        }
+        Ok(decoded)
+    }
+}

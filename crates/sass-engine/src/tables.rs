@@ -1,0 +1,336 @@
+//! The compiled descriptions: flat arrays that are used in place, with nothing to build at start-up.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::bits::{Field, Pattern};
+use crate::description::Style;
+use crate::operand::{File, NumberKind, Register};
+
+/// A stretch of one of the arrays.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub(crate) struct Slice {
+    pub start: u32,
+    pub length: u32,
+}
+
+impl Slice {
+    #[inline]
+    pub fn of<T>(self, array: &[T]) -> &[T] {
+        &array[self.start as usize..][..self.length as usize]
+    }
+}
+
+/// One architecture.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Architecture {
+    pub opcode: Field,
+    pub guard: Field,
+    /// In `ids`: where the readings of each opcode start, and where the last ones end.
+    pub opcodes: Slice,
+    pub readings: Slice,
+    /// In `ids`: where the variants of each bucket of signatures start, and where the last ones end.
+    pub buckets: Slice,
+    pub variants: Slice,
+    /// In `keys`, sorted.
+    pub keywords: Slice,
+}
+
+/// There are `1 << BUCKET_BITS` buckets of signatures.
+pub(crate) const BUCKET_BITS: u32 = 12;
+
+/// A form, as the decoder of one architecture meets it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Reading {
+    pub form: u32,
+    /// Bit `n` is set if, with the optional parts in `n` left out, the text might parse as another word.
+    pub ambiguous: u32,
+}
+
+/// A form with certain optional parts left out, as the parser meets it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Variant {
+    pub signature: u64,
+    pub form: u32,
+    pub omitted: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Form {
+    /// Includes the opcode.
+    pub fixed: Pattern,
+    /// The bits that print nothing, and their defaults.
+    pub hidden: Pattern,
+    /// In `ids`: all its items.
+    pub items: Slice,
+    /// In `ids`: the choices that have invalid values.
+    pub partial: Slice,
+    /// In `ids`: the registers that can be wider than one.
+    pub wide: Slice,
+    pub rules: Slice,
+    /// In `text`.
+    pub mnemonic: Slice,
+    /// One more than the guard's file; 0 for none.
+    pub guard: u32,
+    /// One more than the branch target's item; 0 for none.
+    pub branch: u32,
+    pub padding: [u32; 3],
+    /// One more than the hidden descriptor's item; 0 for none.
+    pub descriptor: u32,
+}
+
+impl Form {
+    #[inline]
+    pub fn guard(&self) -> Option<File> {
+        File::ALL.get(self.guard.wrapping_sub(1) as usize).copied()
+    }
+}
+
+/// The values of [`Item::kind`]. Fixed text is a choice of one.
+pub(crate) mod kind {
+    pub const CHOICE: u8 = 0;
+    pub const REGISTER: u8 = 1;
+    pub const NUMBER: u8 = 2;
+    pub const OPTIONAL: u8 = 3;
+}
+
+pub(crate) const READ: u8 = 1;
+pub(crate) const WRITTEN: u8 = 2;
+pub(crate) const NUMBER_KINDS: [NumberKind; 6] = [
+    NumberKind::Integer,
+    NumberKind::Float,
+    NumberKind::Branch,
+    NumberKind::Bank,
+    NumberKind::ConstantOffset,
+    NumberKind::AddressOffset,
+];
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub(crate) struct Item {
+    /// The bits of `field`, in place.
+    pub mask: u128,
+    pub field: Field,
+    /// The bits that a register's count depends on.
+    pub count_field: Field,
+    pub kind: u8,
+    /// A register's file, a number's style, or the number of items in an optional part.
+    pub class: u8,
+    /// A register's access, or a number's kind.
+    pub role: u8,
+    pub shift: u8,
+    pub width: u32,
+    pub bias: i32,
+    /// The first of the `entries` of a choice or a register, or the pattern of an optional part.
+    pub first: u32,
+    /// A choice's `alternatives`, or a register's counts in `text`.
+    pub list: Slice,
+    /// The index of a register field's constant register.
+    pub constant: u16,
+    /// What a register's field is XORed with.
+    pub inversion: u16,
+    /// One more than the `.reuse` flag of a register; 0 for none.
+    pub reuse: u32,
+}
+
+impl Item {
+    #[inline]
+    pub fn file(&self) -> File {
+        File::ALL[usize::from(self.class)]
+    }
+
+    #[inline]
+    pub fn style(&self) -> Style {
+        Style::ALL[usize::from(self.class)].0
+    }
+
+    /// The register that the item names in `word`.
+    #[inline]
+    pub fn register(&self, word: u128) -> Register {
+        let index =
+            ((self.field.get(word) as u16 ^ self.inversion) << self.shift) + self.bias as u16;
+        Register {
+            file: self.file(),
+            index: if index == self.constant {
+                Register::CONSTANT
+            } else {
+                index as u8
+            },
+        }
+    }
+
+    /// The number that the item holds in `word`; for a branch, the distance from its own address.
+    #[inline]
+    pub fn number(&self, word: u128) -> i64 {
+        let mut value = self.field.get(word) as i64;
+        if matches!(self.style(), Style::Signed | Style::Branch) {
+            value = value << (64 - self.width) >> (64 - self.width);
+        }
+        (value << self.shift).wrapping_add(self.bias.into())
+    }
+}
+
+/// The text of one value of a field.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Entry {
+    pub start: u32,
+    pub length: u16,
+    pub flags: u16,
+}
+
+impl Entry {
+    pub const INVALID: u16 = 1;
+    /// The text stands for another value.
+    pub const SECONDARY: u16 = 2;
+}
+
+/// The tokens of one value of a choice.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Alternative {
+    /// The first key, repeated here to spare most mismatches a look into `keys`.
+    pub first_key: u64,
+    pub keys: u32,
+    pub length: u16,
+    pub value: u16,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub(crate) struct Rule {
+    pub patterns: Slice,
+    pub required: u32,
+}
+
+macro_rules! arrays {
+    ($($name:ident: $element:ty),*) => {
+        /// The compiled descriptions of any number of architectures.
+        #[derive(Clone, Copy)]
+        pub struct Tables<'a> {
+            $(pub(crate) $name: &'a [$element],)*
+        }
+
+        /// The same arrays while they grow.
+        #[derive(Default)]
+        pub(crate) struct Arrays {
+            $(pub $name: Vec<$element>,)*
+        }
+
+        impl Arrays {
+            pub fn tables(&self) -> Tables<'_> {
+                Tables { $($name: &self.$name,)* }
+            }
+        }
+
+        impl<'a> Tables<'a> {
+            /// All lengths, then all arrays, each aligned to 16 bytes.
+            pub fn to_bytes(&self) -> Vec<u8> {
+                let mut bytes = Vec::new();
+                $(bytes.extend((size_of_val(self.$name) as u128).to_le_bytes());)*
+                $(
+                    bytes.extend(bytemuck::cast_slice::<_, u8>(self.$name));
+                    bytes.resize(bytes.len().next_multiple_of(16), 0);
+                )*
+                bytes
+            }
+
+            /// Views what [`Tables::to_bytes`] wrote. The bytes must be aligned to 16.
+            pub fn from_bytes(bytes: &'a [u8]) -> Self {
+                let (lengths, mut rest) = bytes.split_at(16 * [$(stringify!($name)),*].len());
+                let mut lengths = bytemuck::cast_slice::<_, u128>(lengths).iter();
+                let mut next = || {
+                    let length = lengths.next().map_or(0, |&length| length as usize);
+                    let array = &rest[..length];
+                    rest = &rest[length.next_multiple_of(16)..];
+                    array
+                };
+                Self { $($name: bytemuck::cast_slice(next()),)* }
+            }
+        }
+    };
+}
+
+arrays! {
+    architectures: Architecture, readings: Reading, variants: Variant, forms: Form, items: Item, ids: u32, entries: Entry,
+    alternatives: Alternative, keys: u64, rules: Rule, patterns: Pattern, text: u8
+}
+
+/// The instructions of one architecture.
+#[derive(Clone, Copy)]
+pub struct InstructionSet<'a> {
+    pub(crate) tables: &'a Tables<'a>,
+    pub(crate) architecture: &'a Architecture,
+}
+
+impl<'a> Tables<'a> {
+    /// The architecture that was compiled `index`th.
+    #[inline]
+    pub fn set(&'a self, index: usize) -> InstructionSet<'a> {
+        InstructionSet {
+            tables: self,
+            architecture: &self.architectures[index],
+        }
+    }
+
+    #[inline]
+    pub(crate) fn items(&self, ids: Slice) -> impl Iterator<Item = &'a Item> + Clone + use<'a> {
+        let items = self.items;
+        ids.of(self.ids).iter().map(move |&id| &items[id as usize])
+    }
+
+    /// The text of one value of a choice or a register.
+    #[inline]
+    pub(crate) fn entry(&self, item: &Item, value: u64) -> &'a Entry {
+        &self.entries[item.first as usize + value as usize]
+    }
+
+    pub(crate) fn str(&self, text: Slice) -> &'a str {
+        std::str::from_utf8(text.of(self.text)).expect("descriptions are text")
+    }
+
+    pub(crate) fn spelling(&self, item: &Item, value: u64) -> &'a str {
+        let entry = self.entry(item, value);
+        self.str(Slice {
+            start: entry.start,
+            length: entry.length.into(),
+        })
+    }
+
+    /// How many registers the operand covers in `word`.
+    #[inline]
+    pub(crate) fn count(&self, item: &Item, word: u128) -> u8 {
+        self.text[item.list.start as usize + item.count_field.get(word) as usize]
+    }
+
+    /// The first rule of the form that `word` breaks.
+    #[inline]
+    pub(crate) fn broken_rule(&self, form: &Form, word: u128) -> Option<&'a Rule> {
+        form.rules.of(self.rules).iter().find(|rule| {
+            rule.patterns
+                .of(self.patterns)
+                .iter()
+                .any(|pattern| pattern.matches(word))
+                != (rule.required != 0)
+        })
+    }
+
+    /// The first operand that is misaligned or runs past the end of its file.
+    #[inline]
+    pub(crate) fn misplaced(&self, form: &Form, word: u128) -> Option<&'a Item> {
+        self.items(form.wide)
+            .find(|item| self.is_misplaced(item, word))
+    }
+
+    #[inline]
+    pub(crate) fn is_misplaced(&self, item: &Item, word: u128) -> bool {
+        let (register, count) = (item.register(word), self.count(item, word));
+        let past_end = u16::from(register.index) + u16::from(count) > item.constant;
+        !register.is_constant()
+            & ((register.index & (Register::alignment(count) - 1) != 0) | past_end)
+    }
+}
