@@ -1,0 +1,56 @@
+//! The one error type of the API.
+
+use std::fmt::Display;
+use std::io;
+
+use gpuasm_syntax::{Diagnostic, Report, Sources, Span};
+
+use crate::Input;
+
+/// The result of a call to this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Mistakes in source text. Each report has its place, and displays with the line and a caret.
+    #[error(transparent)]
+    Source(#[from] gpuasm_syntax::Error),
+    /// A file that cannot be read, is damaged, is of another kind or lacks what was asked for.
+    #[error("{file}: {message}")]
+    Input {
+        /// The name of the file.
+        file: String,
+        /// What is wrong.
+        message: String,
+    },
+    /// Options that make no sense together.
+    #[error("{0}")]
+    Usage(String),
+    /// The output cannot be written.
+    #[error("cannot write the output: {0}")]
+    Write(#[from] io::Error),
+}
+
+impl Error {
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::Usage(message.into())
+    }
+}
+
+impl Input<'_> {
+    /// An error about this file as a whole.
+    pub(crate) fn error(&self, message: impl Display) -> Error {
+        Error::Input {
+            file: self.name().to_owned(),
+            message: message.to_string(),
+        }
+    }
+
+    /// A warning about this file as a whole.
+    pub(crate) fn warning(&self, message: impl Display) -> Report {
+        let message = format!("{}: {message}", self.name());
+        Sources::new().report(&Diagnostic::warning(Span::NONE, message))
+    }
+}

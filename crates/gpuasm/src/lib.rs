@@ -1,0 +1,108 @@
+//! An assembler and disassembler for GPU machine code.
+//!
+//! Each command of the `gpuasm` program is a function here. Binaries are recognised by their
+//! content and sources by their target, so the same calls serve every vendor.
+//!
+//! ```no_run
+//! use gpuasm::{AssembleOptions, DisassembleOptions, Input};
+//!
+//! # fn main() -> Result<(), gpuasm::Error> {
+//! let source = ".target sm_90\n.kernel nothing\n  EXIT ;\n.end\n";
+//! let cubin = gpuasm::assemble(&[Input::new("nothing.sass", source)], &AssembleOptions::default())?;
+//!
+//! let mut text = Vec::new();
+//! let input = Input::new("nothing.cubin", &cubin.bytes);
+//! gpuasm::disassemble(&input, &DisassembleOptions::default(), &mut text)?;
+//!
+//! let again = gpuasm::assemble(&[Input::new("again.sass", &text)], &AssembleOptions::default())?;
+//! assert_eq!(again.bytes, cubin.bytes);
+//! # Ok(()) }
+//! ```
+//!
+//! The layers below are exported too, for work on single instructions or on one kind of file.
+//! Cargo features choose the vendors, and `cli` builds the program. Parallel work runs on the
+//! current [rayon](https://docs.rs/rayon) pool.
+
+#![allow(dead_code)]
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod error;
+mod info;
+mod input;
+#[cfg(feature = "nvidia")]
+mod nvidia;
+mod options;
+mod vendor;
+
+use std::io::Write;
+
+pub use error::{Error, Result};
+#[cfg(feature = "nvidia")]
+pub use gpuasm_cubin as cubin;
+#[cfg(feature = "nvidia")]
+pub use gpuasm_fatbin as fatbin;
+#[cfg(feature = "nvidia")]
+pub use gpuasm_sass as sass;
+pub use gpuasm_syntax::{Location, Report, Severity, limits, parse_defsym};
+pub use info::{Contents, Info, Module};
+pub use input::Input;
+pub use options::{AssembleOptions, Compression, DisassembleOptions, Format, Selection};
+
+/// A binary, and what its maker has to say about it.
+#[derive(Debug, Clone)]
+pub struct Output {
+    /// The file's bytes.
+    pub bytes: Vec<u8>,
+    /// What may not be as it was meant.
+    pub warnings: Vec<Report>,
+}
+
+/// Receives the name and the bytes of each file that [`extract`] finds, from several threads.
+pub type Sink<'s> = dyn Fn(&str, &[u8]) -> Result<()> + Sync + 's;
+
+/// Writes the source of a binary, or the vendor's listing of it. Returns any warnings.
+///
+/// [`assemble`] turns the source of a whole cubin, fatbin or code object into the same bytes.
+pub fn disassemble(
+    input: &Input,
+    options: &DisassembleOptions,
+    out: &mut dyn Write,
+) -> Result<Vec<Report>> {
+    let vendor = match &options.selection.arch {
+        Some(arch) if options.raw => vendor::of_target(arch)?,
+        None if options.raw => {
+            return Err(Error::usage(
+                "bare code names no target: give one with --arch",
+            ));
+        }
+        _ => vendor::of_binary(input)?,
+    };
+    if options.raw && !options.selection.kernels.is_empty() {
+        return Err(Error::usage("bare code has no kernels to select"));
+    }
+    vendor.disassemble(input, options, out)
+}
+
+/// Assembles one source into a binary, or several into one that holds them all.
+pub fn assemble(sources: &[Input], options: &AssembleOptions) -> Result<Output> {
+    vendor::of_sources(sources, options)?.assemble(sources, options)
+}
+
+/// Lists the targets, kernels and resources of a binary, without decoding its code.
+pub fn info(input: &Input, selection: &Selection) -> Result<Info> {
+    vendor::of_binary(input)?.info(input, selection)
+}
+
+/// Hands each cubin, code object and PTX module in a binary to `sink`.
+///
+/// The names are plain file names, made of the input's name, a number and the target.
+pub fn extract(input: &Input, selection: &Selection, sink: &Sink) -> Result<()> {
+    vendor::of_binary(input)?.extract(input, selection, sink)
+}
+
+/// The binary with the kernels in `source` replaced, and all else as it was.
+pub fn patch(input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
+    vendor::of_binary(input)?.patch(input, source, options)
+}
