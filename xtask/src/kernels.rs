@@ -23,6 +23,11 @@ pub fn cubins(quick: bool) -> Result<Vec<Cubin>> {
         true => &["sm_75", "sm_90a", "sm_100a"],
         false => &["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a"],
     };
+    for_targets(archs, quick)
+}
+
+/// Every kernel for each of `archs`, in every build or, if `quick`, mostly in the plain one.
+pub fn for_targets(archs: &[&str], quick: bool) -> Result<Vec<Cubin>> {
     let mut jobs = Vec::new();
     for source in cache::files_in(&product::root().join("tests/kernels"))? {
         let is = |name| source.file_name().is_some_and(|file| file == name);

@@ -5,6 +5,7 @@ mod cache;
 mod conformance;
 mod corpus;
 mod kernels;
+mod learn;
 mod measure;
 mod nops;
 mod nvidia;
@@ -19,6 +20,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Derive the instruction descriptions of targets from the vendor's disassembler
+    Learn {
+        /// Targets, such as sm_90a, parents first
+        #[arg(required = true)]
+        targets: Vec<String>,
+    },
     /// Compare gpuasm with the vendors' tools on real binaries
     Conformance(conformance::Options),
     /// Measure CPU time and memory against the vendors' tools
@@ -32,6 +39,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Learn { targets } => targets.iter().try_for_each(|target| learn::learn(target)),
         Task::Conformance(options) => conformance::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Fetch { arch } => fetch(&arch),

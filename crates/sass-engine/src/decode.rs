@@ -9,8 +9,15 @@ use crate::tables::{Entry, Form, InstructionSet, Item, NUMBER_KINDS, READ, WRITT
 use crate::token::{Notation, Token};
 
 /// The index of `PT` in a guard, and the bit above it that negates.
-pub(crate) const ALWAYS: u64 = 7;
-pub(crate) const NEGATED: u64 = 8;
+const ALWAYS: u64 = 7;
+const NEGATED: u64 = 8;
+
+#[inline]
+pub(crate) fn guard_bits(guard: Option<Guard>) -> u64 {
+    guard.map_or(ALWAYS, |guard| {
+        u64::from(guard.register.index) & ALWAYS | if guard.negated { NEGATED } else { 0 }
+    })
+}
 
 /// A word that belongs to a form. It means something only to the set that decoded it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -111,6 +118,19 @@ impl<'a> InstructionSet<'a> {
         Some(Guard {
             register: Register { file, index },
             negated: value & NEGATED != 0,
+        })
+    }
+
+    /// The instruction under another guard, if it can have that one.
+    pub fn with_guard(&self, decoded: &Decoded, guard: Option<Guard>) -> Option<Decoded> {
+        let file = self.form(decoded).guard()?;
+        let fits = |guard: Guard| {
+            guard.register.file == file
+                && (u64::from(guard.register.index) < ALWAYS || guard.register.is_constant())
+        };
+        guard.is_none_or(fits).then(|| Decoded {
+            word: self.architecture.guard.set(decoded.word, guard_bits(guard)),
+            ..*decoded
         })
     }
 

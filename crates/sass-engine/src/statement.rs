@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::bits::{Pattern, assignment};
 use crate::control::{self, Control};
-use crate::decode::{ALWAYS, Decoded, NEGATED};
+use crate::decode::{Decoded, guard_bits};
 use crate::encode::register_bits;
 use crate::operand::{File, Guard, Named, Names, ParseError, Register};
 use crate::tables::{Form, InstructionSet};
@@ -224,6 +224,28 @@ impl<'a> InstructionSet<'a> {
         })
     }
 
+    /// Whether a statement with no names in it has the operands of some form. Much quicker to say no than [`Self::parse`].
+    pub fn accepts(&self, text: &str) -> bool {
+        let mut tokens = Tokens::new();
+        let keywords = Some(self.architecture.keywords.of(self.tables.keys));
+        let read = Extras::default()
+            .read_prefixes(text, &mut ())
+            .and_then(|at| {
+                Lexer {
+                    text,
+                    at,
+                    tokens: &mut tokens,
+                    names: &mut (),
+                    keywords,
+                }
+                .run()
+            });
+        read.is_ok()
+            && self
+                .encode(&tokens, text, 0, Control::UNSCHEDULED.apply(0))
+                .is_some()
+    }
+
     /// Encodes `tokens`, which start with the mnemonic. Their spans are places in `text`.
     #[inline]
     pub fn assemble(
@@ -240,9 +262,7 @@ impl<'a> InstructionSet<'a> {
                 .zip(tokens.last())
                 .map_or(0..0, |(first, last)| first.span().start..last.span().end)
         };
-        let guard = extras.guard.as_ref().map_or(ALWAYS, |(guard, _)| {
-            u64::from(guard.register.index) & ALWAYS | if guard.negated { NEGATED } else { 0 }
-        });
+        let guard = guard_bits(extras.guard.as_ref().map(|(guard, _)| *guard));
         let start = extras
             .control
             .unwrap_or(Control::UNSCHEDULED)

@@ -255,6 +255,12 @@ impl Lexer<'_> {
                 }
                 b'A'..=b'Z' | b'a'..=b'z' | b'_' | b'$' | b'?' => self.name()?,
                 b'+' if brackets > 0 => self.mark(byte)?,
+                // A description's text may stop in the middle of an address.
+                b'+' if self.keywords.is_none()
+                    && !is_special_float(&self.text[start + 1..self.word(start + 1, 0).1]) =>
+                {
+                    self.mark(byte)?
+                }
                 // `[R2-0x10]` is `[R2+-0x10]`.
                 b'-' if brackets > 0
                     && self

@@ -113,10 +113,7 @@ fn check_item(item: &Item, following: &[Item]) -> Result<(), String> {
         {
             "a register lacks a count for each value"
         }
-        Item::Register(register)
-            if register.field.width() + u32::from(register.shift) > 8
-                || u32::from(register.bias) >> register.shift != 0 =>
-        {
+        Item::Register(register) if register.field.width() + u32::from(register.shift) > 8 => {
             "a register's index does not fit in 8 bits"
         }
         Item::Number(number) if number.field.width() + u32::from(number.shift) > 64 => {

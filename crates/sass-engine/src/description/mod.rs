@@ -186,14 +186,19 @@ pub struct Rule {
 }
 
 impl Item {
-    /// The bits that the item prints.
-    pub fn mask(&self) -> u128 {
+    /// The field that the item prints.
+    pub fn field(&self) -> Option<Field> {
         match self {
             Self::Choice(Choice { field, .. })
             | Self::Register(RegisterField { field, .. })
-            | Self::Number(NumberField { field, .. }) => field.mask(),
-            Self::Text(_) | Self::Optional { .. } => 0,
+            | Self::Number(NumberField { field, .. }) => Some(*field),
+            Self::Text(_) | Self::Optional { .. } => None,
         }
+    }
+
+    /// The bits that the item prints.
+    pub fn mask(&self) -> u128 {
+        self.field().map_or(0, |field| field.mask())
     }
 }
 
@@ -221,5 +226,40 @@ impl Form {
             | guard
             | descriptor
             | control::CODE.mask())
+    }
+}
+
+/// One line of the list of targets.
+#[derive(Clone, Debug)]
+pub struct Architecture<'a> {
+    /// The targets that share a description, which is named after the first.
+    pub targets: Vec<&'a str>,
+    /// The description that it is learned and written against.
+    pub parent: Option<&'a str>,
+}
+
+impl<'a> Architecture<'a> {
+    /// Reads lines of the form `sm_90 sm_90a : sm_89`.
+    pub fn list(text: &'a str) -> Vec<Self> {
+        let architecture = |line: &'a str| {
+            let (targets, parent) = line
+                .split_once(':')
+                .map_or((line, None), |(targets, parent)| {
+                    (targets, Some(parent.trim()))
+                });
+            Self {
+                targets: targets.split_whitespace().collect(),
+                parent,
+            }
+        };
+        text.lines()
+            .filter(|line| line.starts_with("sm_"))
+            .map(architecture)
+            .collect()
+    }
+
+    /// The name of the description.
+    pub fn name(&self) -> &'a str {
+        self.targets[0]
     }
 }

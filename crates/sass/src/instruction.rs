@@ -1,0 +1,184 @@
+//! A decoded instruction.
+
+use std::fmt;
+
+use gpuasm_sass_engine::Decoded;
+use gpuasm_sass_engine::control::REUSE;
+
+use crate::{Control, Guard, Number, OperandId, RegisterUse, Target};
+
+/// One instruction of one target.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Instruction {
+    // The parts of a `Decoded`, so that the target fits into its padding.
+    word: u128,
+    reading: u32,
+    target: Target,
+}
+
+impl Instruction {
+    #[inline]
+    pub(crate) fn new(target: Target, Decoded { word, reading }: Decoded) -> Self {
+        Self {
+            word,
+            reading,
+            target,
+        }
+    }
+
+    #[inline]
+    fn decoded(&self) -> Decoded {
+        Decoded {
+            word: self.word,
+            reading: self.reading,
+        }
+    }
+
+    /// Its encoding.
+    #[inline]
+    pub fn word(&self) -> u128 {
+        self.word
+    }
+
+    /// The target that it was decoded or parsed for.
+    #[inline]
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// A small number that instructions of one target share if they have the same form, and so the
+    /// same mnemonic and operands. It is an index for caches, and changes between releases.
+    #[inline]
+    pub fn form(&self) -> usize {
+        self.reading as usize
+    }
+
+    /// The name before the first modifier, such as `LDG`.
+    #[inline]
+    pub fn mnemonic(&self) -> &'static str {
+        self.target.set().mnemonic(&self.decoded())
+    }
+
+    /// The modifiers of the mnemonic without their dots, such as `E` and `128`.
+    pub fn modifiers(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.target.set().modifiers(&self.decoded())
+    }
+
+    /// Whether `name` is among the [`modifiers`](Self::modifiers).
+    pub fn has_modifier(&self, name: &str) -> bool {
+        self.modifiers().any(|modifier| modifier == name)
+    }
+
+    /// The predicate that it runs under, unless it always runs.
+    #[inline]
+    pub fn guard(&self) -> Option<Guard> {
+        self.target.set().guard(&self.decoded())
+    }
+
+    /// The same instruction under another guard, if it can have that one.
+    pub fn with_guard(self, guard: Option<Guard>) -> Option<Self> {
+        Some(Self::new(
+            self.target,
+            self.target.set().with_guard(&self.decoded(), guard)?,
+        ))
+    }
+
+    /// Its control code.
+    #[inline]
+    pub fn control(&self) -> Control {
+        Control::of(self.word)
+    }
+
+    /// The same instruction with another control code, unless that names a scoreboard that it cannot have.
+    #[inline]
+    pub fn with_control(self, control: Control) -> Option<Self> {
+        self.target.decode(control.apply(self.word))
+    }
+
+    /// Its `.reuse` flags: bit `n` belongs to the operand with [`RegisterUse::reuse_slot`] `n`.
+    #[inline]
+    pub fn reuse(&self) -> u8 {
+        REUSE.get(self.word) as u8
+    }
+
+    /// The same instruction with those of these `.reuse` flags that its operands can have.
+    pub fn with_reuse(self, flags: u8) -> Option<Self> {
+        let mask = REUSE.place(self.target.set().reusable(&self.decoded()).into());
+        self.target
+            .decode(self.word & !mask | REUSE.place(flags.into()) & mask)
+    }
+
+    /// The registers that its operands read and write. The guard is not among them, nor are `RZ`, `URZ`, `PT` and `UPT`.
+    #[inline]
+    pub fn registers(&self) -> impl Iterator<Item = RegisterUse> + use<> {
+        self.target.set().registers(&self.decoded())
+    }
+
+    /// The same instruction with another index for one register, if that fits and is aligned.
+    ///
+    /// Operand ids belong to a form, and `RZ` can change the form: it makes an `IMAD` an `IMAD.MOV`.
+    pub fn with_register(self, register: &RegisterUse, index: u8) -> Option<Self> {
+        Some(Self::new(
+            self.target,
+            self.target
+                .set()
+                .with_register(&self.decoded(), register.operand, index)?,
+        ))
+    }
+
+    /// The numbers among its operands. A number that makes an alias, such as the 1 of `IMAD.IADD`, is part of the form and not among them.
+    #[inline]
+    pub fn numbers(&self) -> impl Iterator<Item = Number> + use<> {
+        self.target.set().numbers(&self.decoded())
+    }
+
+    /// The same instruction with another [`Number::value`], if that fits.
+    pub fn with_number(self, id: OperandId, value: i64) -> Option<Self> {
+        Some(Self::new(
+            self.target,
+            self.target.set().with_number(&self.decoded(), id, value)?,
+        ))
+    }
+
+    /// The address that its relative operand names, if it has one and stands at `address`.
+    #[inline]
+    pub fn branch_target(&self, address: u64) -> Option<u64> {
+        Some(address.wrapping_add_signed(self.target.set().branch_distance(&self.decoded())?))
+    }
+
+    /// Appends a statement that [`Target::parse`] turns into the same word, from the control code to
+    /// the `;`. `symbol` is printed as `` `(symbol) `` in place of that integer.
+    #[inline]
+    pub fn write_source(&self, address: u64, symbol: Option<(OperandId, &str)>, out: &mut Vec<u8>) {
+        self.target
+            .set()
+            .write_source(&self.decoded(), address, symbol, out);
+    }
+
+    /// Appends the text that nvdisasm prints for the bare word, through the `;`.
+    #[inline]
+    pub fn write_listing(&self, address: u64, out: &mut Vec<u8>) {
+        self.target
+            .set()
+            .write_listing(&self.decoded(), address, out);
+    }
+}
+
+/// The vendor's text, as at address 0. With `{:#}`, the whole statement.
+impl fmt::Display for Instruction {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut text = Vec::new();
+        if f.alternate() {
+            self.write_source(0, None, &mut text);
+        } else {
+            self.write_listing(0, &mut text);
+        }
+        f.pad(&String::from_utf8_lossy(&text))
+    }
+}
+
+impl fmt::Debug for Instruction {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:#}")
+    }
+}

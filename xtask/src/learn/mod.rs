@@ -1,0 +1,195 @@
+//! `cargo xtask learn`: derives the description of an architecture from what nvdisasm prints.
+//!
+//! `seeds` finds words for each opcode. For each, `opcode` loops: `base` walks to a telling word,
+//! `guess` builds a form from its neighbours (`values`, `choices`, `optional`), and `refine` mends
+//! forms that other answers contradict. Then `roles` adds what each register operand does, and `real`
+//! adds what compilers put into hidden bits.
+
+mod base;
+mod choices;
+mod guess;
+mod life_ranges;
+mod nvdisasm;
+mod opcode;
+mod optional;
+mod prober;
+mod reading;
+mod real;
+mod refine;
+mod roles;
+mod seeds;
+mod values;
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow};
+use gpuasm_sass_engine::bits::Field;
+use gpuasm_sass_engine::control;
+use gpuasm_sass_engine::description::{self, Architecture, Description, Form, Item, Layout};
+
+use prober::Prober;
+use real::RealCode;
+
+/// The layout of all 128-bit instructions.
+static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
+    let field = |bits| Field::of(bits).expect("neighbouring bits are a field");
+    Layout {
+        opcode: field(0..12),
+        guard: field(12..16),
+    }
+});
+
+/// `[B------:R-:W-:-:S01]`, under which `.reuse` is printed.
+const USUAL_CONTROL: u128 = control::STALL.place(1)
+    | control::NO_YIELD.mask()
+    | control::WRITE.mask()
+    | control::READ.mask();
+
+/// From sm_80 to sm_89, a global access prints its descriptor only if this bit is set.
+const SHOWS_DESCRIPTOR: u128 = bit(101);
+
+const HEADER: &str =
+    "# Written by `cargo xtask learn`. Do not edit; docs/descriptions.md explains the syntax.\n";
+
+const fn bit(position: u8) -> u128 {
+    1 << position
+}
+
+fn folder() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../crates/sass/descriptions")
+}
+
+fn load(name: &str) -> Result<Description> {
+    let text = |name: &str| {
+        fs::read_to_string(folder().join(format!("{name}.isa")))
+            .map_err(|error| format!("{name}.isa: {error}"))
+    };
+    description::read(name, &text).map_err(|fault| anyhow!(fault))
+}
+
+/// Learns the architecture of `target`, and writes its description.
+pub fn learn(target: &str) -> Result<()> {
+    let list = fs::read_to_string(folder().join("targets.txt"))?;
+    let architectures = Architecture::list(&list);
+    let architecture = architectures
+        .iter()
+        .find(|architecture| architecture.targets.contains(&target))
+        .with_context(|| format!("add {target} to targets.txt first"))?;
+    let parent = architecture.parent.map(load).transpose()?;
+    // Children hold only their differences, so they are written again against the new parent.
+    let children = architectures
+        .iter()
+        .filter(|child| child.parent == Some(architecture.name()));
+    let children: Vec<(&str, Description)> = children
+        .filter_map(|child| Some((child.name(), load(child.name()).ok()?)))
+        .collect();
+
+    let description = derive(architecture, parent.as_ref())?;
+    description.check().map_err(|fault| anyhow!(fault))?;
+    let save = |name: &str, description, parent| {
+        fs::write(
+            folder().join(format!("{name}.isa")),
+            HEADER.to_owned() + &description::write(description, parent),
+        )
+    };
+    save(
+        architecture.name(),
+        &description,
+        architecture.parent.zip(parent.as_ref()),
+    )?;
+    for (name, child) in &children {
+        save(name, child, Some((architecture.name(), &description)))?;
+    }
+    Ok(())
+}
+
+fn derive(architecture: &Architecture, parent: Option<&Description>) -> Result<Description> {
+    let name = architecture.name();
+    let real = RealCode::load(&architecture.targets)?;
+    let prober = Prober::new(name)?;
+    let seeds = prober.run(seeds::find(&prober, parent, &real))?;
+    let inherited = |opcode| {
+        parent
+            .and_then(|parent| parent.opcodes.get(&opcode))
+            .map_or(&[][..], Vec::as_slice)
+    };
+    let learned =
+        prober.run(prober::all(seeds.into_iter().map(|(opcode, words)| {
+            opcode::learn(&prober, words, inherited(opcode))
+        })))?;
+
+    let mut description = Description {
+        layout: *LAYOUT,
+        ..Description::default()
+    };
+    let (mut asked, mut unexplained) = (0, 0);
+    let mut guesses = Vec::new();
+    for learned in learned {
+        asked += learned.asked;
+        unexplained += learned.unexplained.len();
+        if let Some((word, answer)) = learned.unexplained.first() {
+            let text = answer.as_ref().map_or("refused", |printed| &printed.text);
+            println!(
+                "{name}: {} unexplained like {word:032x} {text}",
+                learned.unexplained.len()
+            );
+        }
+        guesses.extend(learned.forms);
+    }
+    let known_roles = fs::read_to_string(folder().join("roles.txt"))?;
+    for (guess, form) in guesses
+        .iter()
+        .zip(roles::assign(name, &guesses, &known_roles)?)
+    {
+        description
+            .opcodes
+            .entry(LAYOUT.opcode.get(guess.base))
+            .or_default()
+            .push(form);
+    }
+    description
+        .opcodes
+        .values_mut()
+        .for_each(|forms| find_hidden_descriptors(forms));
+    let mut unknown = real.set_defaults(&mut description, parent);
+    let forms: usize = description.opcodes.values().map(Vec::len).sum();
+    println!(
+        "{name}: {} opcodes, {forms} forms; {unexplained} of {asked} probes unexplained; {} real words unknown",
+        description.opcodes.len(),
+        unknown.len()
+    );
+    unknown.sort_by_key(|&word| LAYOUT.opcode.get(word));
+    unknown.dedup_by_key(|word| LAYOUT.opcode.get(*word));
+    for (word, answer) in unknown.iter().zip(prober.run(prober.ask(&unknown))?) {
+        println!(
+            "{name}: unknown {word:032x} {}",
+            answer.as_ref().map_or("refused", |printed| &printed.text)
+        );
+    }
+    Ok(description)
+}
+
+/// Gives a form the descriptor that its twin shows.
+fn find_hidden_descriptors(forms: &mut [Form]) {
+    let shown = |form: &Form| {
+        let field = form.items.windows(2).find_map(|pair| {
+            matches!(&pair[0], Item::Text(text) if text.ends_with("desc["))
+                .then(|| pair[1].field())?
+        });
+        Some((
+            form.fixed,
+            field.filter(|_| form.fixed.value & SHOWS_DESCRIPTOR != 0)?,
+        ))
+    };
+    let twins: Vec<_> = forms.iter().filter_map(shown).collect();
+    for form in forms {
+        let hidden = form.hidden(&LAYOUT);
+        let twin = twins.iter().find(|(fixed, field)| {
+            (fixed.value ^ form.fixed.value) & fixed.mask & form.fixed.mask == SHOWS_DESCRIPTOR
+                && field.mask() & !hidden == 0
+        });
+        form.descriptor = twin.map(|&(_, field)| field);
+    }
+}

@@ -1,0 +1,229 @@
+//! Asks nvdisasm what words mean, and remembers its answers between runs.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{cache, nvidia};
+
+/// Batches longer than this are worth a second process.
+const LONG_BATCH: usize = 60_000;
+
+/// What nvdisasm printed for a word that it did not refuse.
+#[derive(Clone, Debug)]
+pub struct Printed {
+    /// The instruction, through its `;`.
+    pub text: Arc<str>,
+    /// Where the word stood, which branch targets depend on.
+    pub address: u32,
+}
+
+impl Printed {
+    /// Whether every field has a value with a name.
+    pub fn is_valid(&self) -> bool {
+        is_valid(&self.text)
+    }
+}
+
+/// Whether `text` is free of what nvdisasm prints for a value with no name.
+pub fn is_valid(text: &str) -> bool {
+    !text.contains("INVALID") && !text.contains("???")
+}
+
+/// `None` for a word that nvdisasm refuses.
+pub type Answer = Option<Printed>;
+
+/// nvdisasm, set to one target.
+pub struct Nvdisasm {
+    program: PathBuf,
+    target: String,
+}
+
+impl Nvdisasm {
+    /// The reference version for `target`, such as `sm_90a`.
+    pub fn new(target: &str) -> Result<Self> {
+        let sm = nvidia::sm_number(target)?;
+        // The newest version reads sm_101 under that name too, though no compiler of its age writes it.
+        let program = nvidia::tool("nvdisasm", if sm == 101 { nvidia::NEWEST } else { sm })?;
+        Ok(Self {
+            program,
+            target: target.replace("sm_", "SM"),
+        })
+    }
+
+    /// One answer for each word.
+    pub fn read(&self, words: &[u128]) -> Result<Vec<Answer>> {
+        if words.len() <= LONG_BATCH {
+            return self.read_batch(words);
+        }
+        let (first, second) = words.split_at(words.len() / 2);
+        let (first, second) = rayon::join(|| self.read(first), || self.read(second));
+        Ok([first?, second?].concat())
+    }
+
+    fn read_batch(&self, words: &[u128]) -> Result<Vec<Answer>> {
+        let parse = |listing: &str| {
+            listing
+                .lines()
+                .filter_map(instruction)
+                .map(|(address, text)| {
+                    (
+                        address,
+                        Printed {
+                            text: text.into(),
+                            address,
+                        },
+                    )
+                })
+                .collect()
+        };
+        self.run(words, &["-raw", "-ndf", "-b", &self.target], &Ok, &parse)
+    }
+
+    /// Runs nvdisasm on the file that `wrap` makes of the code; `parse` finds what it said at each address.
+    /// One refused word suppresses all output, so those are dropped and the rest is read again.
+    pub fn run<T: Clone>(
+        &self,
+        words: &[u128],
+        options: &[&str],
+        wrap: &dyn Fn(Vec<u8>) -> Result<Vec<u8>>,
+        parse: &dyn Fn(&str) -> Vec<(u32, T)>,
+    ) -> Result<Vec<Option<T>>> {
+        let mut answers = vec![None; words.len()];
+        let mut left: Vec<usize> = (0..words.len()).collect();
+        while !left.is_empty() {
+            let mut file = tempfile::NamedTempFile::new()?;
+            file.write_all(&wrap(
+                left.iter()
+                    .flat_map(|&index| words[index].to_le_bytes())
+                    .collect(),
+            )?)?;
+            let output = Command::new(&self.program)
+                .args(options)
+                .arg(file.path())
+                .output()
+                .context("cannot run nvdisasm")?;
+            if output.status.success() {
+                for (&index, answer) in parse(&String::from_utf8_lossy(&output.stdout))
+                    .into_iter()
+                    .filter_map(|(address, answer)| {
+                        Some((left.get(address as usize / 16)?, answer))
+                    })
+                {
+                    answers[index] = Some(answer);
+                }
+                break;
+            }
+            let errors = String::from_utf8_lossy(&output.stderr);
+            let address = |line: &str| {
+                usize::from_str_radix(line.rsplit_once("at address 0x")?.1.trim(), 16).ok()
+            };
+            let refused: FxHashSet<usize> = errors
+                .lines()
+                .filter_map(address)
+                .map(|address| address / 16)
+                .collect();
+            if refused.is_empty() {
+                if errors.contains("option") {
+                    bail!("nvdisasm does not know {}: {errors}", self.target);
+                }
+
+                // It stopped without naming the word, so halve the batch until that word stands alone.
+                for half in left
+                    .chunks(left.len().div_ceil(2))
+                    .filter(|_| left.len() > 1)
+                {
+                    let read = self.run(
+                        &half.iter().map(|&index| words[index]).collect::<Vec<_>>(),
+                        options,
+                        wrap,
+                        parse,
+                    )?;
+                    half.iter()
+                        .zip(read)
+                        .for_each(|(&index, answer)| answers[index] = answer);
+                }
+                break;
+            }
+            left = (0..)
+                .zip(left)
+                .filter(|(position, _)| !refused.contains(position))
+                .map(|(_, index)| index)
+                .collect();
+        }
+        Ok(answers)
+    }
+}
+
+/// The address and the text of a line such as `/*0010*/ NOP ;`.
+pub fn instruction(line: &str) -> Option<(u32, &str)> {
+    let (address, rest) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;
+    Some((
+        u32::from_str_radix(address, 16).ok()?,
+        rest[..=rest.find(';')?].trim_start(),
+    ))
+}
+
+/// nvdisasm with a file of all its answers, which makes learning again take seconds.
+pub struct Remembering {
+    nvdisasm: Nvdisasm,
+    answers: FxHashMap<u128, Answer>,
+    log: BufWriter<File>,
+}
+
+impl Remembering {
+    /// Reads what was asked before.
+    pub fn new(target: &str) -> Result<Self> {
+        let nvdisasm = Nvdisasm::new(target)?;
+        let version = crate::process::output(Command::new(&nvdisasm.program).arg("--version"))?;
+        let version = gpuasm_sass_engine::token::key(&String::from_utf8_lossy(&version));
+        let path =
+            cache::folder("probes", |_| Ok(()))?.join(format!("{target}-{version:016x}.txt"));
+        let log = File::options().create(true).append(true).open(&path)?;
+        let mut answers = FxHashMap::default();
+        let text = fs::read_to_string(&path)?;
+        // A run that was stopped leaves half a line.
+        let whole = &text[..text.rfind('\n').map_or(0, |end| end + 1)];
+        log.set_len(whole.len() as u64)?;
+        for line in whole.lines() {
+            let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+            let printed = instruction(rest).map(|(address, text)| Printed {
+                text: text.into(),
+                address,
+            });
+            answers.insert(u128::from_str_radix(word, 16)?, printed);
+        }
+        Ok(Self {
+            nvdisasm,
+            answers,
+            log: BufWriter::new(log),
+        })
+    }
+
+    /// The answer for `word`, if it has been asked.
+    pub fn get(&self, word: u128) -> Option<&Answer> {
+        self.answers.get(&word)
+    }
+
+    /// Asks about those of `words` that are new.
+    pub fn ask(&mut self, mut words: Vec<u128>) -> Result<()> {
+        words.retain(|word| !self.answers.contains_key(word));
+        words.sort_unstable();
+        words.dedup();
+        for (&word, answer) in words.iter().zip(self.nvdisasm.read(&words)?) {
+            match &answer {
+                Some(Printed { text, address }) => {
+                    writeln!(self.log, "{word:x} /*{address:x}*/{text}")?
+                }
+                None => writeln!(self.log, "{word:x}")?,
+            }
+            self.answers.insert(word, answer);
+        }
+        Ok(self.log.flush()?)
+    }
+}

@@ -1,0 +1,253 @@
+//! What compilers write: seeds for learning, and the values of the bits that text does not settle.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gpuasm_sass_engine::bits::positions;
+use gpuasm_sass_engine::compile::Compiler;
+use gpuasm_sass_engine::control;
+use gpuasm_sass_engine::description::{Choice, Description, Form, Item};
+use object::{Object, ObjectSection, SectionKind};
+use rustc_hash::FxHashMap;
+
+use super::seeds::normalise;
+use super::{LAYOUT, bit};
+use crate::{corpus, kernels, nvidia};
+
+/// Every word in the code of a cubin.
+pub fn words_of(path: &Path) -> Result<Vec<u128>> {
+    let bytes = std::fs::read(path)?;
+    let file = object::File::parse(&*bytes).with_context(|| path.display().to_string())?;
+    let mut words = Vec::new();
+    for section in file
+        .sections()
+        .filter(|section| section.kind() == SectionKind::Text)
+    {
+        words.extend(
+            section
+                .data()?
+                .as_chunks()
+                .0
+                .iter()
+                .map(|word| u128::from_le_bytes(*word)),
+        );
+    }
+    Ok(words)
+}
+
+/// The libraries' cubins for `targets`, and the project's kernels compiled for the richest of them.
+pub fn cubins(targets: &[&str]) -> Result<Vec<PathBuf>> {
+    let numbers: BTreeSet<u32> = targets
+        .iter()
+        .map(|target| nvidia::sm_number(target))
+        .collect::<Result<_>>()?;
+    let mut paths = Vec::new();
+    for &sm in &numbers {
+        paths.extend(corpus::cubins(sm)?);
+    }
+    // The pinned nvcc starts at sm_75.
+    if numbers.first() >= Some(&75) {
+        let richest = targets
+            .iter()
+            .find(|target| target.ends_with('a'))
+            .unwrap_or(&targets[0]);
+        paths.extend(
+            kernels::for_targets(&[richest], true)?
+                .into_iter()
+                .map(|cubin| cubin.path),
+        );
+    }
+    Ok(paths)
+}
+
+/// The distinct words of the libraries and the project's kernels, without guard, control code and reuse flags.
+pub struct RealCode(Vec<u128>);
+
+impl RealCode {
+    /// The code for any of `targets`.
+    pub fn load(targets: &[&str]) -> Result<Self> {
+        let mut words = Vec::new();
+        for path in cubins(targets)? {
+            let mut own: Vec<u128> = words_of(&path)?
+                .into_iter()
+                .map(|word| normalise(word) & !control::REUSE.mask())
+                .collect();
+            own.sort_unstable();
+            own.dedup();
+            words.extend(own);
+        }
+        words.sort_unstable();
+        words.dedup();
+        Ok(Self(words))
+    }
+
+    /// Up to `most` words for each opcode, with as many different modifiers as there are.
+    pub fn examples(&self, most: usize) -> BTreeMap<u64, Vec<u128>> {
+        let mut examples: BTreeMap<u64, BTreeMap<u128, u128>> = BTreeMap::new();
+        for &word in &self.0 {
+            examples
+                .entry(LAYOUT.opcode.get(word))
+                .or_default()
+                .entry(word >> 72)
+                .or_insert(word);
+        }
+        let spread = |words: BTreeMap<u128, u128>| {
+            words
+                .values()
+                .copied()
+                .step_by(words.len().div_ceil(most))
+                .collect()
+        };
+        examples
+            .into_iter()
+            .map(|(opcode, words)| (opcode, spread(words)))
+            .collect()
+    }
+
+    /// Marks the forms that compilers use, and makes their habits the defaults. Where this
+    /// target's code says nothing, `parent` does. Returns the words that no form takes.
+    pub fn set_defaults(
+        &self,
+        description: &mut Description,
+        parent: Option<&Description>,
+    ) -> Vec<u128> {
+        let mut compiler = Compiler::default();
+        compiler.add(description);
+        let tables = compiler.tables();
+        let mut by_form = vec![Vec::new(); description.opcodes.values().map(Vec::len).sum()];
+        let mut unknown = Vec::new();
+        for &word in &self.0 {
+            tables
+                .set(0)
+                .decode(word)
+                .map_or(&mut unknown, |decoded| {
+                    &mut by_form[decoded.reading as usize]
+                })
+                .push(word);
+        }
+
+        let mut uses: FxHashMap<Choice, Vec<usize>> = FxHashMap::default();
+        let inherited = || {
+            parent
+                .iter()
+                .flat_map(|parent| &parent.opcodes)
+                .flat_map(|(&opcode, forms)| forms.iter().map(move |form| (opcode, form)))
+        };
+        for choice in inherited().flat_map(|(_, form)| choices(form)) {
+            let primary = choice.spellings.iter().map(|spelling| {
+                usize::from(
+                    spelling
+                        .as_ref()
+                        .is_some_and(|spelling| !spelling.secondary),
+                )
+            });
+            uses.insert(unranked(choice), primary.collect());
+        }
+        for (form, words) in description.opcodes.values_mut().flatten().zip(&by_form) {
+            let hidden = form.hidden(&LAYOUT);
+            let mut counts: BTreeMap<u128, usize> = BTreeMap::new();
+            words
+                .iter()
+                .for_each(|word| *counts.entry(word & hidden).or_default() += 1);
+            if let Some((&default, _)) = counts.iter().max_by_key(|(_, count)| **count) {
+                (form.default, form.seen) = (default, true);
+            }
+            for choice in choices(form).filter(|choice| {
+                choice
+                    .spellings
+                    .iter()
+                    .flatten()
+                    .any(|spelling| spelling.secondary)
+            }) {
+                let counts = uses
+                    .entry(unranked(choice))
+                    .or_insert_with(|| vec![0; choice.spellings.len()]);
+                words
+                    .iter()
+                    .for_each(|&word| counts[choice.field.get(word) as usize] += 2);
+            }
+        }
+
+        let own = description
+            .opcodes
+            .iter()
+            .flat_map(|(&opcode, forms)| forms.iter().map(move |form| (opcode, form)));
+        let witnesses: Vec<(u64, Form)> = own
+            .chain(inherited())
+            .filter(|(_, form)| form.seen)
+            .map(|(opcode, form)| (opcode, form.clone()))
+            .collect();
+        for (&opcode, forms) in &mut description.opcodes {
+            for form in forms {
+                if !form.seen {
+                    borrow_defaults(opcode, form, &witnesses);
+                }
+                for item in &mut form.items {
+                    if let Item::Choice(choice) = item {
+                        rank(choice, uses.get(&unranked(choice)));
+                    }
+                }
+            }
+        }
+        unknown
+    }
+}
+
+fn choices(form: &Form) -> impl Iterator<Item = &Choice> {
+    form.items.iter().filter_map(|item| {
+        if let Item::Choice(choice) = item {
+            Some(choice)
+        } else {
+            None
+        }
+    })
+}
+
+fn unranked(choice: &Choice) -> Choice {
+    let mut choice = choice.clone();
+    choice
+        .spellings
+        .iter_mut()
+        .flatten()
+        .for_each(|spelling| spelling.secondary = false);
+    choice
+}
+
+/// Lets each text stand for the most used of its values, or else the lowest.
+fn rank(choice: &mut Choice, uses: Option<&Vec<usize>>) {
+    let mut values: Vec<usize> = (0..choice.spellings.len()).collect();
+    values.sort_by_key(|&value| std::cmp::Reverse(uses.map(|uses| uses[value])));
+    let mut taken = std::collections::HashSet::new();
+    for value in values {
+        if let Some(spelling) = &mut choice.spellings[value] {
+            spelling.secondary = !taken.insert(spelling.text.clone());
+        }
+    }
+}
+
+/// Gives each hidden bit of a form that no code uses the value that it has in the most similar form that code does use.
+fn borrow_defaults(opcode: u64, form: &mut Form, witnesses: &[(u64, Form)]) {
+    let mut kin: Vec<&(u64, Form)> = witnesses
+        .iter()
+        .filter(|(other, witness)| {
+            (other ^ opcode) & 0x1ff == 0 && witness.mnemonic() == form.mnemonic()
+        })
+        .collect();
+    let distance = |witness: &Form| {
+        ((witness.fixed.value ^ form.fixed.value)
+            | (witness.fixed.mask ^ form.fixed.mask)
+            | (witness.printed() ^ form.printed()))
+        .count_ones()
+    };
+    kin.sort_by_key(|(other, witness)| (*other != opcode, distance(witness)));
+    form.seen = kin
+        .first()
+        .is_some_and(|(other, witness)| *other == opcode && distance(witness) == 0);
+    let default = |position| {
+        kin.iter()
+            .find(|(_, witness)| witness.hidden(&LAYOUT) & bit(position) != 0)
+            .map(|(_, witness)| witness.default & bit(position))
+    };
+    form.default = positions(form.hidden(&LAYOUT)).filter_map(default).sum();
+}
