@@ -166,6 +166,15 @@ pub struct Section<'a> {
 }
 
 impl Section<'_> {
+    /// The same header, with no name and no contents.
+    pub fn header<'b>(&self) -> Section<'b> {
+        Section {
+            name: Cow::default(),
+            data: None,
+            ..*self
+        }
+    }
+
     /// The contents; empty for a section that takes no room in the file.
     pub fn bytes(&self) -> &[u8] {
         self.data.as_deref().unwrap_or_default()

@@ -78,6 +78,30 @@ pub struct Symbol<'a> {
 }
 
 impl Symbol<'_> {
+    /// The same entry with a name that is borrowed from elsewhere.
+    pub fn with_name(self, name: &[u8]) -> Symbol<'_> {
+        let Symbol {
+            name_offset,
+            kind,
+            binding,
+            other,
+            section,
+            value,
+            size,
+            ..
+        } = self;
+        Symbol {
+            name,
+            name_offset,
+            kind,
+            binding,
+            other,
+            section,
+            value,
+            size,
+        }
+    }
+
     /// Appends the entry to a table.
     pub fn write(&self, class: Class, out: &mut Vec<u8>) -> Result<(), Error> {
         let info = [self.binding << 4 | self.kind & 0xf, self.other];

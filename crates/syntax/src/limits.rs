@@ -24,3 +24,7 @@ pub const MAX_EXPRESSION_STEPS: usize = 1 << 16;
 pub const MAX_ERRORS: usize = 20;
 /// Bytes read from standard input or a pipe, which cannot be mapped as a file is.
 pub const MAX_STREAM_BYTES: usize = 1 << 30;
+/// Bytes of one demangled C++ name. A longer one is left mangled.
+pub const MAX_DEMANGLED_BYTES: usize = 1 << 16;
+/// Steps, for each instruction of a function, that tracing its code addresses may take.
+pub const MAX_TRACE_STEPS_PER_INSTRUCTION: usize = 64;
