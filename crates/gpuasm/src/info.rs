@@ -88,10 +88,18 @@ impl fmt::Display for Module {
             write!(out, ", in {}", member.escape_debug())?;
         }
         writeln!(out)?;
-        match self.contents {
+        self.contents
+            .iter()
+            .try_for_each(|contents| contents.fmt(out))
+    }
+}
+
+impl fmt::Display for Contents {
+    #[allow(unused_variables)]
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
             #[cfg(feature = "nvidia")]
-            Some(Contents::Cubin(ref cubin)) => crate::nvidia::describe(cubin, out),
-            None => Ok(()),
+            Self::Cubin(ref cubin) => crate::nvidia::describe(cubin, out),
         }
     }
 }
