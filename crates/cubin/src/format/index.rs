@@ -1,0 +1,124 @@
+//! Which sections and symbols belong to each function.
+
+use gpuasm_elf::{Elf, Symbol, consts};
+
+use super::{is_relocations, is_second_form, section};
+
+/// The indices of a code section and of what goes with it.
+#[derive(Debug, Clone, Default)]
+pub struct Parts {
+    pub code: usize,
+    /// The symbol of the function that the section starts with.
+    pub symbol: Option<usize>,
+    /// All symbols in the section but the section's own.
+    pub symbols: Vec<usize>,
+    pub attributes: Option<usize>,
+    /// Constant bank 0.
+    pub parameters: Option<usize>,
+    /// The symbol of that section.
+    pub parameters_symbol: Option<usize>,
+    /// Constant bank 2.
+    pub constants: Option<usize>,
+    pub shared: Option<usize>,
+    pub relocations: Vec<usize>,
+}
+
+impl Parts {
+    /// The name of the function: that of the section, less `.text.`.
+    pub fn name<'e>(&self, elf: &'e Elf) -> &'e [u8] {
+        let name = &*elf.sections[self.code].name;
+        name.strip_prefix(b".text.").unwrap_or(name)
+    }
+
+    /// Whether a relocation that has no addend goes into a table that holds none.
+    pub fn prefers_no_addends(&self, elf: &Elf) -> bool {
+        super::sm(&elf.header) < 90
+            || self
+                .relocations
+                .iter()
+                .any(|&table| elf.sections[table].kind == consts::SHT_REL)
+    }
+}
+
+/// The bits of a code section's `sh_info` that name its symbol. The register count is above them.
+pub const SYMBOL_BITS: u32 = 24;
+/// Where old files keep the barrier count in a code section's flags.
+pub const BARRIER_SHIFT: u32 = 20;
+/// The mask of that count.
+pub const BARRIER_MASK: u64 = 0x7f;
+
+/// The parts of each code section, in the order of the sections.
+pub fn functions(elf: &Elf, symbols: &[Symbol]) -> Vec<Parts> {
+    let mut functions = Vec::new();
+    for (code, section) in elf.sections.iter().enumerate() {
+        let executable = section.flags & u64::from(consts::SHF_EXECINSTR) != 0;
+        if executable && section.kind == consts::SHT_PROGBITS && !is_second_form(section) {
+            functions.push(Parts {
+                code,
+                ..Parts::default()
+            });
+        }
+    }
+    let position = |functions: &[Parts], code: usize| {
+        functions.binary_search_by_key(&code, |parts| parts.code)
+    };
+    for (index, symbol) in symbols
+        .iter()
+        .enumerate()
+        .filter(|(_, symbol)| symbol.kind != consts::STT_SECTION)
+    {
+        let Ok(at) = position(&functions, symbol.section.into()) else {
+            continue;
+        };
+        let parts = &mut functions[at];
+        parts.symbols.push(index);
+        let named = elf.sections[parts.code].info & ((1 << SYMBOL_BITS) - 1);
+        if named as usize == index || (parts.symbol.is_none() && symbol.value == 0) {
+            parts.symbol = Some(index);
+        }
+    }
+    for (index, section) in elf.sections.iter().enumerate() {
+        let Ok(at) = position(&functions, section.info as usize) else {
+            continue;
+        };
+        let parts = &mut functions[at];
+        let holds_data = section.kind == consts::SHT_PROGBITS
+            || (section::CONSTANT..section::CONSTANT + 18).contains(&section.kind);
+        let slot = match &*section.name {
+            _ if section.flags & u64::from(consts::SHF_EXECINSTR) != 0 => continue,
+            _ if is_relocations(section) => {
+                parts.relocations.push(index);
+                continue;
+            }
+            _ if section.kind == section::INFO => &mut parts.attributes,
+            name if holds_data && name.starts_with(b".nv.constant0.") => &mut parts.parameters,
+            name if holds_data && name.starts_with(b".nv.constant2.") => &mut parts.constants,
+            name if name.starts_with(b".nv.shared.") => &mut parts.shared,
+            _ => continue,
+        };
+        slot.get_or_insert(index);
+    }
+    for (index, symbol) in symbols
+        .iter()
+        .enumerate()
+        .filter(|(_, symbol)| symbol.kind == consts::STT_SECTION)
+    {
+        let owner = elf
+            .sections
+            .get(usize::from(symbol.section))
+            .map(|section| position(&functions, section.info as usize));
+        if let Some(Ok(at)) = owner
+            && functions[at].parameters == Some(symbol.section.into())
+        {
+            functions[at].parameters_symbol.get_or_insert(index);
+        }
+    }
+    functions
+}
+
+/// The `.nv.info` section that belongs to no single function.
+pub fn file_attributes(elf: &Elf) -> Option<usize> {
+    elf.sections
+        .iter()
+        .position(|section| section.kind == section::INFO && section.info == 0)
+}

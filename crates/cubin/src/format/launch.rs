@@ -1,0 +1,105 @@
+//! What the driver sets up for a kernel on each target.
+
+use super::attribute::id;
+use crate::Parameter;
+
+/// The most bytes of parameters that a kernel can have.
+pub const MAX_PARAMETER_BYTES: u32 = 32764;
+/// Above this many bytes, parameters are described by `kparam_info_v2`.
+const MAX_SHORT_PARAMETER_BYTES: u32 = 4352;
+/// The constant bank of a function's own constants and jump tables.
+pub const FUNCTION_BANK: u32 = 2;
+/// The constant bank of `__constant__` variables.
+pub const VARIABLE_BANK: u32 = 3;
+/// The size of a constant bank.
+pub const BANK_SIZE: u32 = 0x10000;
+
+/// Where parameters of `size` bytes in all start in constant bank 0.
+pub fn parameter_base(sm: u32, size: u32) -> u32 {
+    match sm {
+        100.. => 0x380,
+        90.. => 0x210,
+        _ if size > MAX_SHORT_PARAMETER_BYTES => 0x1a80,
+        _ => 0x160,
+    }
+}
+
+/// Where constant bank 0 holds the default memory descriptor, on targets that have one.
+pub fn descriptor_offset(sm: u32) -> Option<u32> {
+    match sm {
+        100.. => Some(0x358),
+        90.. => Some(0x208),
+        80.. => Some(0x118),
+        _ => None,
+    }
+}
+
+/// Where constant bank 0 holds the initial stack pointer.
+pub fn stack_offset(sm: u32) -> u32 {
+    if sm >= 100 { 0x37c } else { 0x28 }
+}
+
+/// The bytes at the start of a kernel's shared memory that belong to the driver.
+pub fn reserved_shared(sm: u32) -> u32 {
+    if sm >= 90 { 0x400 } else { 0 }
+}
+
+/// The bytes that `parameters` span.
+pub fn parameter_size(parameters: &[Parameter]) -> u32 {
+    parameters
+        .iter()
+        .map(|parameter| parameter.offset.saturating_add(parameter.size))
+        .max()
+        .unwrap_or(0)
+}
+
+/// The attribute that describes `parameters`.
+pub fn parameter_attribute(parameters: &[Parameter]) -> u8 {
+    if parameter_size(parameters) > MAX_SHORT_PARAMETER_BYTES {
+        id::KPARAM_INFO_V2
+    } else {
+        id::KPARAM_INFO
+    }
+}
+
+/// Marks a parameter in `kparam_info` as lying in the constant bank.
+const IN_BANK: u32 = 0x1f000;
+
+/// The values of the attributes of type `kind` that describe `parameters`: last one first.
+pub fn describe(kind: u8, parameters: &[Parameter]) -> impl Iterator<Item = [u32; 3]> {
+    parameters
+        .iter()
+        .enumerate()
+        .rev()
+        .map(move |(ordinal, parameter)| {
+            let size = match kind {
+                id::KPARAM_INFO => parameter.size << 18 | (IN_BANK ^ parameter.flags),
+                _ => parameter.flags << 16 | parameter.size,
+            };
+            [0, parameter.offset << 16 | ordinal as u32, size]
+        })
+}
+
+/// The parameters that `records` describe, in order.
+pub fn parameters(records: &[super::attribute::Record]) -> Vec<Parameter> {
+    let mut found: Vec<_> = records
+        .iter()
+        .filter_map(|record| {
+            let (place, size) = (record.word(1)?, record.word(2)?);
+            let (size, flags) = match record.id {
+                id::KPARAM_INFO => (size >> 18, size & 0x3ffff ^ IN_BANK),
+                id::KPARAM_INFO_V2 => (size & 0xffff, size >> 16),
+                _ => return None,
+            };
+            Some((place & 0xffff, place >> 16, size, flags))
+        })
+        .collect();
+    found.sort_unstable();
+    let parameter = |(index, (_, offset, size, flags))| Parameter {
+        name: format!("param{index}"),
+        offset,
+        size,
+        flags,
+    };
+    found.into_iter().enumerate().map(parameter).collect()
+}

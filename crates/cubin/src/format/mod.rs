@@ -1,0 +1,175 @@
+//! Facts about the cubin format, all read from what ptxas writes and cuobjdump prints.
+
+pub mod attribute;
+pub mod index;
+pub mod launch;
+pub mod strings;
+
+use gpuasm_elf::{Elf, Header, Section, consts};
+
+/// `e_machine` of a cubin.
+pub const MACHINE: u16 = 190;
+/// `EI_OSABI` from ABI version 8 on.
+pub const OS_ABI_8: u8 = 0x41;
+/// `EI_OSABI` up to ABI version 7.
+pub const OS_ABI_7: u8 = 0x33;
+/// The size of an instruction.
+pub const WORD: u32 = 16;
+
+/// Section types.
+pub mod section {
+    pub const INFO: u32 = 0x7000_0000;
+    pub const CALL_GRAPH: u32 = 0x7000_0001;
+    pub const PROTOTYPES: u32 = 0x7000_0002;
+    pub const GLOBAL: u32 = 0x7000_0007;
+    pub const GLOBAL_INIT: u32 = 0x7000_0008;
+    pub const LOCAL: u32 = 0x7000_0009;
+    pub const SHARED: u32 = 0x7000_000a;
+    pub const RESERVED_SHARED: u32 = 0x7000_0015;
+    /// In a relocatable file, constant bank `n` has this type plus `n`.
+    pub const CONSTANT: u32 = 0x7000_0064;
+    pub const SECOND_FORM_SYMBOLS: u32 = 0x7000_0085;
+    pub const COMPAT: u32 = 0x7000_0086;
+}
+
+/// Symbol types, and flags in `st_other`.
+pub mod symbol {
+    /// The type of a variable in a relocatable file.
+    pub const VARIABLE: u8 = 13;
+    pub const ENTRY: u8 = 0x10;
+    pub const GLOBAL: u8 = 0x20;
+    pub const SHARED: u8 = 0x40;
+    pub const CONSTANT: u8 = 0x80;
+}
+
+/// Relocation types.
+pub mod relocation {
+    pub const ABS32_32: u32 = 55;
+    pub const ABS32_LO_32: u32 = 56;
+    pub const ABS32_HI_32: u32 = 57;
+    pub const ABS47_34: u32 = 58;
+    pub const CONST_FIELD19_40: u32 = 64;
+    pub const CONST_FIELD21_38: u32 = 66;
+    pub const ABS24_40: u32 = 74;
+    pub const ABS55_16_34: u32 = 75;
+    pub const CONST_FIELD22_37: u32 = 115;
+
+    /// The names that source text uses.
+    pub const NAMES: &[(u32, &str)] = &[
+        (1, "abs32"),
+        (2, "abs64"),
+        (4, "generic64"),
+        (ABS32_32, "abs32_32"),
+        (ABS32_LO_32, "abs32_lo_32"),
+        (ABS32_HI_32, "abs32_hi_32"),
+        (ABS47_34, "abs47_34"),
+        (59, "abs16_32"),
+        (CONST_FIELD19_40, "const_field19_40"),
+        (CONST_FIELD21_38, "const_field21_38"),
+        (ABS24_40, "abs24_40"),
+        (ABS55_16_34, "abs55_16_34"),
+        (CONST_FIELD22_37, "const_field22_37"),
+    ];
+
+    /// The type that fills in the address of `CALL.ABS`.
+    pub fn call(sm: u32) -> u32 {
+        if sm < 90 { ABS47_34 } else { ABS55_16_34 }
+    }
+}
+
+/// Whether sections of this type take no room in the file, as `SHT_NOBITS` does.
+pub fn is_nobits(kind: u32) -> bool {
+    matches!(
+        kind,
+        section::GLOBAL | section::LOCAL | section::SHARED | section::RESERVED_SHARED
+    )
+}
+
+/// Whether `section` belongs to the second form that files for sm_100 and later carry.
+pub fn is_second_form(section: &Section) -> bool {
+    section.name.starts_with(b".nv.merc.") || section.name.starts_with(b".nv.capmerc.")
+}
+
+/// Whether `section` holds relocations.
+pub fn is_relocations(section: &Section) -> bool {
+    matches!(section.kind, consts::SHT_REL | consts::SHT_RELA)
+}
+
+/// Whether `section` holds symbols whose names are in a string table.
+pub fn holds_symbols(elf: &Elf, section: &Section) -> bool {
+    let strings = elf.sections.get(section.link as usize);
+    matches!(
+        section.kind,
+        consts::SHT_SYMTAB | section::SECOND_FORM_SYMBOLS
+    ) && strings.is_some_and(|strings| strings.kind == consts::SHT_STRTAB)
+}
+
+/// A checksum of all that the second form was made from, or `None` if there is no second form.
+pub fn first_form_checksum(elf: &Elf) -> Option<u32> {
+    elf.sections
+        .iter()
+        .find(|section| is_second_form(section))?;
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&elf.header.flags.to_le_bytes());
+    for section in elf
+        .sections
+        .iter()
+        .filter(|section| !is_second_form(section))
+    {
+        match &section.data {
+            Some(data) => hasher.update(data),
+            None => hasher.update(&section.size.to_le_bytes()),
+        }
+    }
+    Some(hasher.finalize())
+}
+
+/// The position in `e_flags` of the byte that holds the SM number.
+pub fn sm_shift(header: &Header) -> u32 {
+    if header.os_abi == OS_ABI_8 { 8 } else { 0 }
+}
+
+/// The number in the name of the file's target.
+pub fn sm(header: &Header) -> u32 {
+    header.flags >> sm_shift(header) & 0xff
+}
+
+/// The record of `.nv.compat` that is 1 for a target such as sm_90a.
+pub const COMPAT_ACCELERATOR: u8 = 9;
+
+/// Whether the file is for a target such as sm_90a. Nothing marks a target such as sm_100f.
+pub fn is_accelerated(elf: &Elf) -> bool {
+    let flag = if elf.header.os_abi == OS_ABI_8 {
+        0x8
+    } else {
+        0x800
+    };
+    let compat = elf
+        .section_of_kind(section::COMPAT)
+        .and_then(|(_, section)| attribute::read(section.bytes()));
+    let marked =
+        |record: &attribute::Record| record.id == COMPAT_ACCELERATOR && record.first() == 1;
+    sm(&elf.header) >= 90 && (elf.header.flags & flag != 0 || compat.iter().flatten().any(marked))
+}
+
+/// The little-endian 32-bit words of `bytes`.
+pub fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> + Clone {
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u32::from_le_bytes(word))
+}
+
+/// The bytes of `words`.
+pub fn word_bytes(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
+}
+
+/// The instruction words of `code`.
+pub fn code_words(code: &[u8]) -> impl ExactSizeIterator<Item = u128> {
+    code.as_chunks()
+        .0
+        .iter()
+        .map(|&word| u128::from_le_bytes(word))
+}

@@ -1,0 +1,508 @@
+//! The sections and symbols of a new file, and of new functions and variables, as ptxas makes them.
+
+use std::borrow::Cow;
+
+use gpuasm_elf::{Class, Elf, Header, Section, Symbol, consts};
+use gpuasm_syntax::{Diagnostic, Result};
+
+use super::editor::{Editor, INFO_LINK};
+use super::{Unit, dynamic_shared_symbol, error, install, shared_symbol};
+use crate::encode::CODE_ALIGNMENT;
+use crate::format::attribute::{self, Format, Record};
+use crate::format::{self, launch, section, symbol, word_bytes};
+use crate::{Program, Space, SymbolRef, Tag, Variable};
+
+/// The section of constant variables.
+pub const CONSTANTS: &str = ".nv.constant3";
+
+const ALLOC: u64 = consts::SHF_ALLOC as u64;
+const WRITE: u64 = consts::SHF_WRITE as u64;
+
+/// The oldest CUDA release, as 10 times its number, that has the target and today's file format.
+/// Drivers and nvlink refuse files from releases after their own.
+pub fn release(sm: u32) -> u32 {
+    match sm {
+        ..75 | 101 => 129,
+        107 => 135,
+        _ => 130,
+    }
+}
+
+fn data_section(kind: u32, flags: u64, align: u64, bytes: Vec<u8>) -> Section<'static> {
+    Section {
+        kind,
+        flags,
+        align,
+        data: Some(bytes.into()),
+        ..Section::default()
+    }
+}
+
+fn note(kind: u32, contents: &[u8]) -> Vec<u8> {
+    let mut note = word_bytes([12, contents.len().next_multiple_of(4) as u32, kind]);
+    note.extend(b"NVIDIA Corp\0".iter().chain(contents));
+    note.resize(note.len().next_multiple_of(4), 0);
+    note
+}
+
+/// A file that has no functions or variables yet.
+pub fn empty_file(program: &Program) -> Result<Elf<'static>> {
+    const SYMBOL_TABLE: u32 = 3;
+    const TOOL_NOTE: u32 = 4;
+    const FILE_NOTE: u32 = 5;
+    const COMPAT: u32 = 6;
+    let sm = program.target.sm();
+    let named = |name: &'static str, section| Section {
+        name: name.as_bytes().into(),
+        ..section
+    };
+    let mut header = Header::new(
+        Class::Elf64,
+        if program.relocatable {
+            consts::ET_REL
+        } else {
+            consts::ET_EXEC
+        },
+        format::MACHINE,
+    );
+    header.names_section = 1;
+    let mut sections = vec![
+        Section::default(),
+        named(
+            ".shstrtab",
+            data_section(consts::SHT_STRTAB, 0, 1, Vec::new()),
+        ),
+        named(".strtab", data_section(consts::SHT_STRTAB, 0, 1, vec![0])),
+        named(
+            ".symtab",
+            Section {
+                link: 2,
+                entry_size: 24,
+                ..data_section(consts::SHT_SYMTAB, 0, 8, vec![0; 24])
+            },
+        ),
+    ];
+    if sm < 75 {
+        // Unified textures, 64-bit addresses, and the same target for the PTX as for the code.
+        (
+            header.os_abi,
+            header.abi_version,
+            header.version,
+            header.flags,
+        ) = (format::OS_ABI_7, 7, release(sm), sm << 16 | 0x500 | sm);
+    } else {
+        // The top byte is the section of the note about the file; the low one tells the generation.
+        (header.os_abi, header.abi_version, header.flags) = (
+            format::OS_ABI_8,
+            8,
+            FILE_NOTE << 24 | sm << 8 | if sm < 100 { 4 } else { 2 },
+        );
+        // The version of the note, then offsets of the input's name and the tool's name, version, branch and arguments.
+        let mut tool = word_bytes([2, 0, 1, 8, 0, 0]);
+        tool.extend(concat!("\0gpuasm\0", env!("CARGO_PKG_VERSION"), "\0").bytes());
+        sections.push(named(
+            ".note.nv.tkinfo",
+            data_section(consts::SHT_NOTE, 0x200_0000, 4, note(2000, &tool)),
+        ));
+        let file = data_section(
+            consts::SHT_NOTE,
+            0x100_0000,
+            4,
+            note(1000, &word_bytes([sm << 16 | 2, release(sm)])),
+        );
+        let (flags, info) = if sm >= 90 {
+            (file.flags | INFO_LINK, COMPAT)
+        } else {
+            (file.flags, 0)
+        };
+        sections.push(named(
+            ".note.nv.cuinfo",
+            Section {
+                link: TOOL_NOTE,
+                flags,
+                info,
+                ..file
+            },
+        ));
+    }
+    if sm >= 90 {
+        let accelerated = program.target.name().ends_with('a');
+        // After the mark of an `a` target: the base class of instructions, and no first-version tensor maps.
+        let records = [
+            (format::COMPAT_ACCELERATOR, accelerated.into()),
+            (2, 1),
+            (3, 0),
+        ]
+        .map(|(id, value)| Record::new(id, Format::Byte, [value]));
+        sections.push(named(
+            ".nv.compat",
+            data_section(
+                section::COMPAT,
+                0,
+                4,
+                attribute::write(&records).unwrap_or_default(),
+            ),
+        ));
+    }
+    sections.push(named(
+        ".nv.info",
+        Section {
+            link: SYMBOL_TABLE,
+            ..data_section(section::INFO, 0, 4, Vec::new())
+        },
+    ));
+    let lists = word_bytes((1..=4).flat_map(|list| [0, 0u32.wrapping_sub(list)]));
+    sections.push(named(
+        ".nv.callgraph",
+        Section {
+            link: SYMBOL_TABLE,
+            entry_size: 8,
+            ..data_section(section::CALL_GRAPH, 0, 4, lists)
+        },
+    ));
+    // The layout makes the program headers of a file that has any.
+    let segments = if program.relocatable {
+        Vec::new()
+    } else {
+        vec![Default::default()]
+    };
+    let mut elf = Elf {
+        header,
+        sections,
+        segments,
+        ..Elf::default()
+    };
+    elf.name_sections();
+    elf.lay_out().map_err(error)?;
+    Ok(elf)
+}
+
+/// The type of a section: relocatable files have a `special` one where others have a `plain` one.
+fn kind(editor: &Editor, special: u32, plain: u32) -> u32 {
+    if editor.is_relocatable() {
+        special
+    } else {
+        plain
+    }
+}
+
+/// A constant bank of the function in section `code`, or of the file.
+pub fn bank(editor: &Editor, number: u32, code: usize) -> Section<'static> {
+    let flags = if code == 0 { ALLOC } else { ALLOC | INFO_LINK };
+    Section {
+        info: code as u32,
+        ..data_section(
+            kind(editor, section::CONSTANT + number, consts::SHT_PROGBITS),
+            flags,
+            4,
+            Vec::new(),
+        )
+    }
+}
+
+/// Adds all that `program` has and the file lacks.
+pub(super) fn missing(editor: &mut Editor, program: &Program, units: &mut [Unit]) -> Result<()> {
+    let is_new_file = editor.symbols.len() == 1;
+    // Local symbols come first, so all sections do.
+    for unit in units.iter_mut() {
+        sections(editor, unit)?;
+    }
+    let mut homes = [None; 3];
+    let places = program
+        .variables
+        .iter()
+        .map(|variable| place(editor, variable, &mut homes))
+        .collect::<Result<Vec<_>>>()?;
+    if is_new_file {
+        editor.elf.sections[editor.symbol_table].info = editor.symbols.len() as u32;
+    }
+
+    for unit in units.iter_mut().filter(|unit| unit.is_new) {
+        let function = unit.function;
+        let other = if function.is_kernel { symbol::ENTRY } else { 0 };
+        let symbol = Symbol {
+            kind: consts::STT_FUNC,
+            other,
+            section: unit.parts.code as u16,
+            size: unit.encoded.code.len() as u64,
+            ..Symbol::default()
+        };
+        let index = define(editor, &function.name, symbol, function.span)?;
+        editor.elf.sections[unit.parts.code].info = index as u32;
+        unit.parts.symbol = Some(index);
+    }
+    for (variable, &(section, value)) in program.variables.iter().zip(&places) {
+        if variable.bytes.is_none() && editor.find_symbol(&variable.name).is_some() {
+            continue;
+        }
+        if variable.bytes.is_none() && variable.space != Space::Code && !editor.is_relocatable() {
+            return Err(Diagnostic::error(
+                variable.span,
+                "only a relocatable cubin can use a variable of another file",
+            )
+            .with_help("assemble with -c and link with nvlink"));
+        }
+        let size = variable
+            .bytes
+            .as_ref()
+            .map_or(0, |bytes| bytes.len() as u64);
+        define(
+            editor,
+            &variable.name,
+            Symbol {
+                section: section as u16,
+                value,
+                size,
+                ..variable_symbol(editor, variable.space)
+            },
+            variable.span,
+        )?;
+    }
+    let uses_dynamic = |unit: &Unit| {
+        let is_dynamic = |symbol: &SymbolRef| matches!(symbol, SymbolRef::Name(name) if name == dynamic_shared_symbol());
+        unit.encoded.tags.iter().any(|(.., tag)| matches!(tag, Tag::Relocation(relocation) if is_dynamic(&relocation.symbol)))
+    };
+    if editor.find_symbol(dynamic_shared_symbol()).is_none() && units.iter().any(uses_dynamic) {
+        editor.add_symbol(
+            dynamic_shared_symbol(),
+            Symbol {
+                binding: consts::STB_GLOBAL,
+                value: 16,
+                ..variable_symbol(editor, Space::Shared)
+            },
+        )?;
+    }
+    if is_new_file && editor.target.sm() >= 90 {
+        reserved_shared_memory(editor)?;
+    }
+    for (variable, (section, start)) in program
+        .variables
+        .iter()
+        .zip(places)
+        .filter(|(variable, _)| !variable.relocations.is_empty())
+    {
+        install::data_relocations(editor, variable, section, start)?;
+    }
+    Ok(())
+}
+
+fn define<'b>(
+    editor: &mut Editor<'b>,
+    name: &[u8],
+    symbol: Symbol<'b>,
+    span: gpuasm_syntax::Span,
+) -> Result<usize> {
+    if name.is_empty() || editor.find_symbol(name).is_some() {
+        return Err(Diagnostic::error(
+            span,
+            format!("the name `{}` is already taken", name.escape_ascii()),
+        ));
+    }
+    editor.add_symbol(
+        name,
+        Symbol {
+            binding: consts::STB_GLOBAL,
+            ..symbol
+        },
+    )
+}
+
+fn variable_symbol(editor: &Editor, space: Space) -> Symbol<'static> {
+    let (kind, other) = match space {
+        Space::Code => (consts::STT_FUNC, 0),
+        _ if !editor.is_relocatable() => (consts::STT_OBJECT, 0),
+        Space::Global => (symbol::VARIABLE, symbol::GLOBAL),
+        Space::Constant => (symbol::VARIABLE, symbol::CONSTANT),
+        Space::Shared => (symbol::VARIABLE, symbol::SHARED),
+    };
+    Symbol {
+        kind,
+        other,
+        ..Symbol::default()
+    }
+}
+
+/// Adds the sections that a function needs and does not have.
+fn sections(editor: &mut Editor, unit: &mut Unit) -> Result<()> {
+    let (function, parts) = (unit.function, &mut unit.parts);
+    let name = &function.name;
+    if unit.is_new {
+        let flags = ALLOC | u64::from(consts::SHF_EXECINSTR);
+        let code = data_section(
+            consts::SHT_PROGBITS,
+            flags,
+            CODE_ALIGNMENT as u64,
+            Vec::new(),
+        );
+        parts.code = editor.add_section(
+            ".text.",
+            name,
+            Section {
+                link: editor.symbol_table as u32,
+                ..code
+            },
+        )?;
+        editor.add_section_symbol(parts.code)?;
+        if function.is_kernel {
+            let section =
+                editor.add_section(".nv.constant0.", name, bank(editor, 0, parts.code))?;
+            (parts.parameters, parts.parameters_symbol) =
+                (Some(section), Some(editor.add_section_symbol(section)?));
+        }
+    }
+    if parts.constants.is_none() && function.constants.is_some() {
+        let section = editor.add_section(
+            ".nv.constant2.",
+            name,
+            bank(editor, launch::FUNCTION_BANK, parts.code),
+        )?;
+        editor.add_section_symbol(section)?;
+        parts.constants = Some(section);
+    }
+    if let (None, Some(shared)) = (parts.shared, function.shared) {
+        let kind = kind(editor, section::SHARED, consts::SHT_NOBITS);
+        let section = editor.add_section(
+            ".nv.shared.",
+            name,
+            Section {
+                kind,
+                flags: WRITE | ALLOC | INFO_LINK,
+                info: parts.code as u32,
+                ..Section::default()
+            },
+        )?;
+        editor.add_section_symbol(section)?;
+        parts.shared = Some(section);
+        if editor.is_relocatable() && shared.size > 0 {
+            // Until it is linked, the value of a shared variable is its alignment.
+            let symbol = Symbol {
+                section: section as u16,
+                value: shared.align.into(),
+                size: shared.size.into(),
+                ..variable_symbol(editor, Space::Shared)
+            };
+            editor.add_symbol(&shared_symbol(name), symbol)?;
+        }
+    }
+    Ok(())
+}
+
+/// Appends a variable to its section. Returns that section and the offset in it. `homes` remembers
+/// the sections of constants, of globals with a value, and of globals without.
+fn place(
+    editor: &mut Editor,
+    variable: &Variable,
+    homes: &mut [Option<usize>; 3],
+) -> Result<(usize, u64)> {
+    let Some(bytes) = &variable.bytes else {
+        return Ok((0, 0));
+    };
+    let is_zero = variable.relocations.is_empty() && bytes.iter().all(|&byte| byte == 0);
+    let global = |kind, data| Section {
+        kind,
+        flags: WRITE | ALLOC,
+        data,
+        ..Section::default()
+    };
+    let (home, name, empty) = match variable.space {
+        Space::Constant => (0, CONSTANTS, bank(editor, launch::VARIABLE_BANK, 0)),
+        Space::Global if is_zero => (
+            1,
+            ".nv.global",
+            global(kind(editor, section::GLOBAL, consts::SHT_NOBITS), None),
+        ),
+        Space::Global => (
+            2,
+            ".nv.global.init",
+            global(
+                kind(editor, section::GLOBAL_INIT, consts::SHT_PROGBITS),
+                Some(Cow::default()),
+            ),
+        ),
+        space => {
+            return Err(Diagnostic::error(
+                variable.span,
+                format!("a variable in the space `{space}` cannot have a value"),
+            ));
+        }
+    };
+    let index = match homes[home].or_else(|| Some(editor.elf.section_named(name)?.0)) {
+        Some(index) => index,
+        None => {
+            let index = editor.add_section(name, b"", empty)?;
+            editor.add_section_symbol(index)?;
+            index
+        }
+    };
+    homes[home] = Some(index);
+    editor.is_reshaped = true;
+    let section = &mut editor.elf.sections[index];
+    let align = u64::from(variable.align.max(1));
+    section.align = section.align.max(align);
+    let start = section
+        .data
+        .as_ref()
+        .map_or(section.size, |data| data.len() as u64)
+        .saturating_add(align - 1)
+        / align
+        * align;
+    section.size = start.saturating_add(bytes.len() as u64);
+    if variable.space == Space::Constant && section.size > launch::BANK_SIZE.into() {
+        return Err(Diagnostic::error(
+            variable.span,
+            "the constant variables pass the limit of 64 KiB",
+        ));
+    }
+    if let Some(data) = &mut section.data {
+        data.to_mut().resize(start as usize, 0);
+        data.to_mut().extend(bytes);
+    }
+    Ok((index, start))
+}
+
+/// From sm_90 on the driver keeps the start of shared memory, and these say what lies there.
+fn reserved_shared_memory(editor: &mut Editor) -> Result<()> {
+    let sm = editor.target.sm();
+    let offset = if sm >= 100 { 0x40 } else { 0 };
+    let weak = Symbol {
+        kind: consts::STT_OBJECT,
+        binding: consts::STB_WEAK,
+        value: offset,
+        size: 4,
+        ..Symbol::default()
+    };
+    editor.add_symbol(b".nv.reservedSmem.offset0", weak)?;
+    if editor.is_relocatable() {
+        return Ok(());
+    }
+    let extra = if matches!(sm, 101 | 110) { 0x80 } else { 0 };
+    let reserved = Section {
+        kind: consts::SHT_NOBITS,
+        flags: WRITE | ALLOC,
+        size: offset + extra,
+        align: if extra > 0 { 16 } else { 1 },
+        ..Section::default()
+    };
+    let section = editor.add_section(".nv.shared.reserved.0", b"", reserved)? as u16;
+    editor.add_symbol(
+        b"__nv_reservedSMEM_offset_0_alias",
+        Symbol {
+            kind: consts::STT_NOTYPE,
+            other: 0xa0,
+            section,
+            size: 0,
+            ..weak
+        },
+    )?;
+    if extra > 0 {
+        editor.add_symbol(
+            b"__nv_reservedSMEM_gb10b_war_var",
+            Symbol {
+                section,
+                size: extra,
+                ..weak
+            },
+        )?;
+    }
+    Ok(())
+}

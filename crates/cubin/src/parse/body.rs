@@ -1,0 +1,312 @@
+//! The second pass over a function: instructions, tags and attributes.
+
+use gpuasm_syntax::limits::MAX_ERRORS;
+use gpuasm_syntax::{Diagnostic, Place, Result, Scope, Symbols, Term, unescape_name};
+
+use super::arguments::{Arguments, fitted};
+use super::attributes;
+use super::declarations::{Draft, Entry, Kind};
+use super::operands::{self, Globals};
+use crate::format::attribute::{self, id};
+use crate::format::{WORD, relocation};
+use crate::{Addend, Function, Item, Label, Relocation, SymbolRef, Tag, Value, complete, encode};
+
+/// Parses and completes a function. Returns it with its warnings.
+pub fn function<'a>(
+    mut draft: Draft<'a>,
+    symbols: &Symbols<'a>,
+    globals: &Globals,
+    _check: bool,
+) -> Result<(Function, Vec<Diagnostic>), Vec<Diagnostic>> {
+    let entries = std::mem::take(&mut draft.entries);
+    draft.round_shared_memory();
+    let mut body = Body {
+        items: Vec::with_capacity(entries.len()),
+        offset: 0,
+        unplaced: Vec::new(),
+        draft,
+        globals,
+    };
+    let mut errors = Vec::new();
+    for entry in entries {
+        let scope = symbols.at(entry.moment).with_dot(Place {
+            section: body.draft.number,
+            offset: body.offset.into(),
+        });
+        errors.extend(body.entry(&entry, scope).err());
+        if errors.len() >= MAX_ERRORS {
+            break;
+        }
+        if matches!(entry.kind, Kind::Instruction | Kind::Word) {
+            body.offset += WORD;
+        }
+    }
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    body.finish(symbols).map_err(|error| vec![error])
+}
+
+pub struct Body<'g, 'a> {
+    pub draft: Draft<'a>,
+    pub globals: &'g Globals,
+    pub items: Vec<Item>,
+    /// The offset of the statement that is being parsed.
+    pub offset: u32,
+    /// Labels for addresses that were written as a sum, with their offsets.
+    unplaced: Vec<(u32, Label)>,
+}
+
+impl<'a> Body<'_, 'a> {
+    #[inline]
+    fn entry(&mut self, entry: &Entry<'a>, scope: Scope<'_, 'a>) -> Result<()> {
+        let arguments = || Arguments::new(entry.text, scope);
+        let item = match entry.kind {
+            Kind::Instruction => return operands::instruction(self, entry.text, scope),
+            Kind::Word => Item::Word(word(entry.text, scope)?),
+            Kind::Label(label) => Item::Label(label),
+            Kind::LabelTag(label) => Tag::Label(label).into(),
+            Kind::Listed => listed(&mut arguments())?.into(),
+            Kind::Relocation => Tag::Relocation(self.relocation(&mut arguments())?).into(),
+            Kind::Targets => {
+                let (mut arguments, mut targets) = (arguments(), Vec::new());
+                while !arguments.cursor.is_empty() {
+                    let text = arguments.cursor.argument();
+                    targets.push(self.label(scope.evaluate(text)?, scope, text)?);
+                    arguments.cursor.eat(b',');
+                }
+                Tag::Targets(targets).into()
+            }
+            Kind::Attribute(own) => {
+                let attribute = match own {
+                    Some(id::CTA_PER_CLUSTER | id::MAX_CLUSTER_RANK)
+                        if self.draft.target.sm() < 90 =>
+                    {
+                        return Err(Diagnostic::error(
+                            entry.text,
+                            format!(
+                                "{} has no clusters; they need sm_90 or later",
+                                self.draft.target
+                            ),
+                        ));
+                    }
+                    Some(id) => attributes::own_directive(id, &mut arguments())?,
+                    None => {
+                        attributes::attribute(&mut arguments(), |arguments| self.value(arguments))?
+                    }
+                };
+                self.draft.function.attributes.push(attribute);
+                return Ok(());
+            }
+        };
+        self.items.push(item);
+        Ok(())
+    }
+
+    /// The label that `value`, which was written as `text`, is.
+    pub fn label(
+        &mut self,
+        value: gpuasm_syntax::Value,
+        scope: Scope,
+        text: &str,
+    ) -> Result<Label> {
+        let (Some(term), None, None) = (value.symbol, value.minus, value.modifier) else {
+            return Err(Diagnostic::error(text, "expected a label"));
+        };
+        match term {
+            Term::Undefined(name)
+                if value.number == 0 && *unescape_name(name) == *self.draft.function.name =>
+            {
+                return Ok(Label::START);
+            }
+            Term::Label(id) if value.number == 0 && self.draft.labels.contains_key(&id) => {
+                return Ok(self.draft.labels[&id]);
+            }
+            _ => {}
+        }
+        let place = scope
+            .place(term)
+            .ok_or_else(|| scope.not_constant(value, text))?;
+        let offset = u32::try_from(value.number.wrapping_add_unsigned(place.offset)).ok();
+        let offset = offset.filter(|offset| {
+            place.section == self.draft.number && offset % WORD == 0 && *offset <= self.draft.size
+        });
+        let label = self.draft.function.new_label();
+        self.unplaced.push((
+            offset.ok_or_else(|| {
+                Diagnostic::error(
+                    text,
+                    "this is not the address of an instruction of this function",
+                )
+            })?,
+            label,
+        ));
+        Ok(label)
+    }
+
+    /// A word of an attribute: a number, a label, or the name of a symbol.
+    fn value(&mut self, arguments: &mut Arguments<'_, 'a>) -> Result<Value> {
+        let text = arguments.cursor.argument();
+        let value = arguments.scope.evaluate(text)?;
+        Ok(match (value.constant(), value.symbol) {
+            (Some(number), _) => Value::Number(fitted(number, text)?),
+            (_, Some(Term::Undefined(name)))
+                if value.number == 0 && value.minus.is_none() && !name.starts_with(".L") =>
+            {
+                Value::Symbol(unescape_name(name).into())
+            }
+            _ => Value::Label(self.label(value, arguments.scope, text)?),
+        })
+    }
+
+    /// `.reloc TYPE, SYMBOL, addend=, offset=`
+    fn relocation(&mut self, arguments: &mut Arguments<'_, 'a>) -> Result<Relocation> {
+        let kind = arguments.keyword_or_number(relocation::NAMES, "a type of relocation")?;
+        let symbol = match arguments.comma()?.cursor.peek() {
+            Some(b'0'..=b'9') => SymbolRef::Index(arguments.number()?),
+            _ => SymbolRef::Name(arguments.name()?),
+        };
+        let [addend, offset] = arguments.options(["addend", "offset"])?;
+        let addend = addend.text.map(|text| {
+            let value = arguments.scope.evaluate(text)?;
+            value.constant().map_or_else(
+                || self.label(value, arguments.scope, text).map(Addend::Label),
+                |number| Ok(Addend::Number(number)),
+            )
+        });
+        Ok(Relocation {
+            kind,
+            offset: offset.value::<u8>()?.into(),
+            symbol,
+            addend: addend.transpose()?,
+        })
+    }
+
+    fn constants(&mut self, symbols: &Symbols<'a>) -> Result<()> {
+        let Some(mut constants) = self.draft.function.constants.take() else {
+            return Ok(());
+        };
+        for fixup in std::mem::take(&mut self.draft.fixups) {
+            let scope = symbols.at(fixup.moment);
+            let value = scope.evaluate(fixup.expression)?;
+            match value.constant() {
+                Some(number) => fixup.store(number, &mut constants.bytes)?,
+                None if fixup.size >= 4 => constants.labels.push((
+                    fixup.offset as u32,
+                    self.label(value, scope, fixup.expression)?,
+                )),
+                None => {
+                    return Err(Diagnostic::error(
+                        fixup.expression,
+                        "an address needs `.long` or `.quad`",
+                    ));
+                }
+            }
+        }
+        self.draft.function.constants = Some(constants);
+        Ok(())
+    }
+
+    fn finish(mut self, symbols: &Symbols<'a>) -> Result<(Function, Vec<Diagnostic>)> {
+        self.constants(symbols)?;
+        let Body {
+            draft:
+                Draft {
+                    target,
+                    mut function,
+                    counts,
+                    ..
+                },
+            globals,
+            items,
+            mut unplaced,
+            ..
+        } = self;
+        function.body = items;
+        if !unplaced.is_empty() {
+            unplaced.sort_by_key(|&(offset, _)| offset);
+            let (mut unplaced, mut offset) = (unplaced.into_iter().peekable(), 0);
+            for item in std::mem::take(&mut function.body) {
+                if matches!(item, Item::Line(_) | Item::Word(_)) {
+                    function.body.extend(
+                        std::iter::from_fn(|| unplaced.next_if(|next| next.0 == offset))
+                            .map(|(_, label)| Item::Label(label)),
+                    );
+                    offset += WORD;
+                }
+                function.body.push(item);
+            }
+            function
+                .body
+                .extend(unplaced.map(|(_, label)| Item::Label(label)));
+        }
+
+        // The count that the disassembler wrote gives way to one that was added.
+        let original = function
+            .original
+            .as_ref()
+            .and_then(|original| original.registers);
+        let mut asked = counts.iter().filter(|count| Some(count.0) != original);
+        let first = asked.next();
+        if let (Some(first), Some(second)) = (first, asked.next()) {
+            return Err(
+                Diagnostic::error(second.1, "the register count is given twice")
+                    .with_label(first.1, "first given here"),
+            );
+        }
+        function.registers = first.map(|count| count.0).or(original);
+        complete::function(target, &mut function, globals.raw)?;
+
+        let mut warnings = Vec::new();
+        if let Some(&(count, text)) = first {
+            let needs = encode::needs(target, &function);
+            if let (true, None, Some(highest)) =
+                (needs.registers > count, needs.obscure, needs.highest)
+            {
+                warnings.push(
+                    Diagnostic::warning(
+                        text,
+                        format!("the code needs {} registers, not {count}", needs.registers),
+                    )
+                    .with_label(highest, "because of this"),
+                );
+            }
+        }
+        Ok((function, warnings))
+    }
+}
+
+/// The argument of `.inst`: a number of up to 128 bits, or an expression of 64.
+fn word<'a>(text: &'a str, scope: Scope<'_, 'a>) -> Result<u128> {
+    let digits = text
+        .strip_prefix("0x")
+        .or(text.strip_prefix("0X"))
+        .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    match digits {
+        Some(digits) => u128::from_str_radix(digits, 16)
+            .map_err(|_| Diagnostic::error(text, "an instruction has 1 to 32 hexadecimal digits")),
+        None => Ok((scope.constant(text)? as u64).into()),
+    }
+}
+
+/// `.tag NAME, VALUE, ...`
+fn listed(arguments: &mut Arguments) -> Result<Tag> {
+    let word = arguments
+        .cursor
+        .word()
+        .ok_or_else(|| arguments.cursor.expected("the name of a tag"))?;
+    let Some(list) = attribute::LISTS
+        .iter()
+        .find(|list| list.tag.eq_ignore_ascii_case(word))
+    else {
+        return Err(Diagnostic::error(word, format!("`{word}` is not a tag"))
+            .with_nearest(word, attribute::LISTS.iter().map(|list| list.tag)));
+    };
+    let values = (0..list.tag_values())
+        .map(|_| arguments.comma()?.number())
+        .collect::<Result<_>>()?;
+    arguments.cursor.end().map(|()| Tag::Listed {
+        attribute: list.id,
+        values,
+    })
+}

@@ -1,0 +1,438 @@
+//! The first pass over a function: declarations, and the place of each statement.
+
+use gpuasm_sass::Target;
+use gpuasm_syntax::data::Fixup;
+use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
+use gpuasm_syntax::{Cursor, Diagnostic, LabelId, Moment, Place, Reader, Result, unescape_name};
+use rustc_hash::FxHashMap;
+
+use super::arguments::Arguments;
+use crate::encode::MAX_REGISTERS;
+use crate::format::{WORD, attribute, launch};
+use crate::program::LabelName;
+use crate::{Data, Function, Label, Memory, Original};
+
+/// The directives that stand inside functions.
+pub const DIRECTIVES: &[&str] = &[
+    ".param",
+    ".regcount",
+    ".shared",
+    ".dynamic_shared",
+    ".local",
+    ".call_stack",
+    ".maxntid",
+    ".reqntid",
+    ".cluster",
+    ".maxclusterrank",
+    ".maxnreg",
+    ".inst",
+    ".tag",
+    ".targets",
+    ".reloc",
+    ".label",
+    ".constants",
+    ".attribute",
+    ".original",
+    ".pinned",
+];
+
+const PARAMETER_TYPES: &[(u32, &str)] = &[
+    (1, "u8"),
+    (1, "s8"),
+    (1, "b8"),
+    (2, "u16"),
+    (2, "s16"),
+    (2, "b16"),
+    (2, "f16"),
+    (2, "bf16"),
+    (4, "u32"),
+    (4, "s32"),
+    (4, "b32"),
+    (4, "f32"),
+    (8, "u64"),
+    (8, "s64"),
+    (8, "b64"),
+    (8, "f64"),
+    (16, "b128"),
+];
+
+/// The most bytes of shared memory or of stack: what an address offset can reach.
+const MAX_MEMORY: u32 = 1 << 23;
+
+/// Each named part of a stack frame is rounded up to this, which keeps the stack pointer aligned.
+const STACK_ALIGNMENT: u32 = 16;
+
+/// A statement that waits for all labels to have their place.
+pub struct Entry<'a> {
+    pub kind: Kind,
+    pub text: &'a str,
+    pub moment: Moment,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Instruction,
+    Word,
+    Label(Label),
+    LabelTag(Label),
+    Listed,
+    Targets,
+    Relocation,
+    /// `.attribute`, or the directive of the attribute with this number.
+    Attribute(Option<u8>),
+}
+
+/// What a name that a function declares stands for.
+#[derive(Clone, Copy)]
+pub enum Declared {
+    Parameter(usize),
+    /// An offset in the stack frame.
+    Local(u32),
+    /// An offset in the kernel's shared memory.
+    Shared(u32),
+    /// The shared memory after that.
+    DynamicShared,
+}
+
+/// A function after the first pass.
+pub struct Draft<'a> {
+    pub target: Target,
+    pub function: Function,
+    /// The section of its labels' places.
+    pub number: u32,
+    pub entries: Vec<Entry<'a>>,
+    pub labels: FxHashMap<LabelId, Label>,
+    pub names: FxHashMap<&'a str, Declared>,
+    /// The values of `.regcount`.
+    pub counts: Vec<(u32, &'a str)>,
+    /// What is still unknown in its constants.
+    pub fixups: Vec<Fixup<'a>>,
+    pub size: u32,
+    relocatable: bool,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(target: Target, function: Function, number: u32, relocatable: bool) -> Self {
+        let (labels, names) = Default::default();
+        Draft {
+            target,
+            function,
+            number,
+            entries: Vec::new(),
+            labels,
+            names,
+            counts: Vec::new(),
+            fixups: Vec::new(),
+            size: 0,
+            relocatable,
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, kind: Kind, text: &'a str, reader: &Reader) {
+        self.entries.push(Entry {
+            kind,
+            text,
+            moment: reader.moment(),
+        });
+    }
+
+    #[inline]
+    fn push_code(&mut self, kind: Kind, text: &'a str, reader: &mut Reader) -> Result<()> {
+        if self.size as usize >= MAX_OUTPUT_BYTES {
+            reader.stop();
+            return Err(Diagnostic::error(
+                text,
+                "the code would pass the limit of 1 GiB",
+            ));
+        }
+        self.push(kind, text, reader);
+        self.size += WORD;
+        reader.set_dot(Place {
+            section: self.number,
+            offset: self.size.into(),
+        });
+        Ok(())
+    }
+
+    #[inline]
+    pub fn instruction(&mut self, text: &'a str, reader: &mut Reader) -> Result<()> {
+        self.push_code(Kind::Instruction, text, reader)
+    }
+
+    fn new_label(&mut self, name: &str, id: LabelId, offset: u32, reader: &mut Reader) -> Label {
+        let origin = name
+            .strip_prefix(".L_")
+            .and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        let symbol = name.starts_with('$').then(|| unescape_name(name).into());
+        let label = self.function.add_label(LabelName {
+            origin,
+            symbol,
+            comment: None,
+        });
+        self.labels.insert(id, label);
+        reader.symbols_mut().place(id, self.number, offset.into());
+        label
+    }
+
+    pub fn label(&mut self, name: &'a str, id: LabelId, reader: &mut Reader) -> Result<()> {
+        let label = self.new_label(name, id, self.size, reader);
+        self.push(Kind::Label(label), name, reader);
+        Ok(())
+    }
+
+    pub fn declare(&mut self, name: &'a str, meaning: Declared) -> Result<()> {
+        if let Some((&first, _)) = self.names.get_key_value(name) {
+            return Err(
+                Diagnostic::error(name, format!("`{name}` is already declared"))
+                    .with_label(first, "first declared here"),
+            );
+        }
+        if super::operands::is_register_name(name) {
+            return Err(Diagnostic::error(
+                name,
+                format!("`{name}` is the name of a register"),
+            ));
+        }
+        self.names.insert(name, meaning);
+        Ok(())
+    }
+
+    /// Carries out a directive. Returns `false` if it is none of a function's.
+    pub fn directive(
+        &mut self,
+        kind: &str,
+        name: &'a str,
+        text: &'a str,
+        reader: &mut Reader<'a>,
+    ) -> Result<bool> {
+        let follows_code = || {
+            self.entries
+                .last()
+                .is_some_and(|entry| !matches!(entry.kind, Kind::Label(_) | Kind::Attribute(_)))
+        };
+        if matches!(kind, ".tag" | ".targets" | ".reloc" | ".label") && !follows_code() {
+            return Err(Diagnostic::error(
+                name,
+                format!("`{name}` must follow the instruction that it is about"),
+            ));
+        }
+        let has_own_directive = attribute::DIRECTIVES
+            .iter()
+            .find(|entry| entry.1 == kind)
+            .map(|entry| entry.0);
+        if !self.function.is_kernel && matches!(kind, ".param" | ".dynamic_shared") {
+            return Err(
+                Diagnostic::error(name, format!("only a kernel can have `{name}`"))
+                    .with_help("a device function gets its arguments in R4 and up"),
+            );
+        }
+        let mut arguments = Arguments::new(text, reader.scope());
+        match kind {
+            ".inst" => {
+                let mut cursor = Cursor::new(text);
+                self.push_code(Kind::Word, cursor.argument(), reader)?;
+                while cursor.eat(b',') {
+                    self.push_code(Kind::Word, cursor.argument(), reader)?;
+                }
+                return Ok(true);
+            }
+            ".label" => {
+                let name = arguments.cursor.name()?;
+                arguments.cursor.end()?;
+                let id = reader.define_label(name)?;
+                let label = self.new_label(name, id, self.size - WORD, reader);
+                self.push(Kind::LabelTag(label), name, reader);
+                return Ok(true);
+            }
+            ".tag" => self.push(Kind::Listed, text, reader),
+            ".targets" => self.push(Kind::Targets, text, reader),
+            ".reloc" => self.push(Kind::Relocation, text, reader),
+            _ if kind == ".attribute" || has_own_directive.is_some() => {
+                self.push(Kind::Attribute(has_own_directive), text, reader)
+            }
+            _ => {
+                return Ok(self.declaration(kind, name, &mut arguments)?
+                    || self.data(name, text, reader)?);
+            }
+        }
+        Ok(true)
+    }
+
+    fn data(&mut self, name: &'a str, text: &'a str, reader: &Reader<'a>) -> Result<bool> {
+        let Some(Data { bytes, .. }) = &mut self.function.constants else {
+            return Ok(false);
+        };
+        let known = super::variables::emit(name, text, reader.scope(), bytes, &mut self.fixups)?;
+        if bytes.len() > launch::BANK_SIZE as usize {
+            return Err(Diagnostic::error(name, "a constant bank holds 64 KiB"));
+        }
+        Ok(known)
+    }
+
+    fn declaration(
+        &mut self,
+        kind: &str,
+        name: &'a str,
+        arguments: &mut Arguments<'_, 'a>,
+    ) -> Result<bool> {
+        match kind {
+            ".param" => self.parameter(arguments)?,
+            ".regcount" => {
+                let text = arguments.cursor.rest();
+                self.counts.push((
+                    arguments.within(0..=MAX_REGISTERS, "the register count")?,
+                    text,
+                ));
+            }
+            ".shared" | ".local" => self.memory(kind == ".shared", arguments)?,
+            ".dynamic_shared" => {
+                self.declare(arguments.cursor.name()?, Declared::DynamicShared)?;
+                let [align] = arguments.options(["align"])?;
+                let start = if self.relocatable {
+                    0
+                } else {
+                    launch::reserved_shared(self.target.sm())
+                };
+                let shared = self.function.shared.get_or_insert(Memory {
+                    size: start,
+                    align: 1,
+                });
+                shared.align = shared.align.max(align.alignment()?.unwrap_or(16));
+            }
+            ".call_stack" => self.function.call_stack = arguments.number()?,
+            ".constants" => drop(self.function.constants.get_or_insert_default()),
+            ".original" => {
+                let [size, checksum, registers] =
+                    arguments.bare_options(["size", "checksum", "registers"])?;
+                self.function.original = Some(Original {
+                    size: size.value()?,
+                    checksum: checksum.value()?,
+                    registers: registers.get()?,
+                    pinned: None,
+                });
+            }
+            ".pinned" => match &mut self.function.original {
+                Some(original) => {
+                    original.pinned =
+                        Some(String::from_utf8_lossy(&arguments.cursor.string()?).into())
+                }
+                None => return Err(Diagnostic::error(name, "`.pinned` must follow `.original`")),
+            },
+            _ => return Ok(false),
+        }
+        arguments.cursor.end().map(|()| true)
+    }
+
+    /// `.param TYPE NAME[COUNT], align=, offset=, flags=`
+    fn parameter(&mut self, arguments: &mut Arguments<'_, 'a>) -> Result<()> {
+        let element = arguments.keyword(PARAMETER_TYPES, "a parameter type")?;
+        let name = arguments.cursor.name()?;
+        let mut size = element;
+        if arguments.cursor.eat(b'[') {
+            size *= arguments.within(0..=launch::MAX_PARAMETER_BYTES, "the number of elements")?;
+            arguments.cursor.expect(b']')?;
+        }
+        let [align, offset, flags] = arguments.options(["align", "offset", "flags"])?;
+        let index = self.function.add_parameter(
+            self.target,
+            name,
+            size,
+            align.alignment()?.unwrap_or(element),
+        );
+        let parameter = &mut self.function.parameters[index];
+        parameter.offset = offset.get()?.unwrap_or(parameter.offset);
+        parameter.flags = flags.value()?;
+        if parameter.offset.saturating_add(size) > launch::MAX_PARAMETER_BYTES {
+            self.function.parameters.pop();
+            return Err(Diagnostic::error(
+                name,
+                format!(
+                    "the parameters pass the limit of {} bytes",
+                    launch::MAX_PARAMETER_BYTES
+                ),
+            ));
+        }
+        self.declare(name, Declared::Parameter(index))
+    }
+
+    /// `.shared NAME, SIZE, align=` and `.local NAME, SIZE, align=`. With no name they state the
+    /// size of all that has none.
+    fn memory(&mut self, is_shared: bool, arguments: &mut Arguments<'_, 'a>) -> Result<()> {
+        let mut ahead = arguments.cursor;
+        let name = ahead
+            .name()
+            .ok()
+            .filter(|_| ahead.eat(b',') && !ahead.argument().contains('='));
+        if name.is_some() {
+            arguments.cursor.name()?;
+            arguments.comma()?;
+        }
+        let written = arguments.cursor.rest();
+        let size: u32 = arguments.number()?;
+        let [align] = arguments.options(["align"])?;
+        let Some(name) = name else {
+            if self.names.values().any(|meaning| {
+                matches!(
+                    (meaning, is_shared),
+                    (Declared::Shared(_), true) | (Declared::Local(_), false)
+                )
+            }) {
+                return Err(Diagnostic::error(
+                    written,
+                    "memory with no name must be declared before the variables in it",
+                ));
+            }
+            match is_shared {
+                true => {
+                    self.function.shared = Some(Memory {
+                        size,
+                        align: align.get()?.unwrap_or(4),
+                    })
+                }
+                false => self.function.local = size,
+            }
+            return Ok(());
+        };
+        let align = align.alignment()?.unwrap_or(4);
+        let place = |end: u32| {
+            let start = end
+                .checked_next_multiple_of(align)
+                .filter(|start| start.saturating_add(size) <= MAX_MEMORY);
+            start.ok_or_else(|| Diagnostic::error(written, "this passes the limit of 8 MiB"))
+        };
+        if is_shared {
+            if !self.function.is_kernel {
+                return Err(
+                    Diagnostic::error(name, "only a kernel can have shared variables")
+                        .with_help("pass their address to a device function"),
+                );
+            }
+            let start = if self.relocatable {
+                0
+            } else {
+                launch::reserved_shared(self.target.sm())
+            };
+            let shared = self.function.shared.unwrap_or(Memory {
+                size: start,
+                align: 1,
+            });
+            let start = place(shared.size)?;
+            self.function.shared = Some(Memory {
+                size: start + size,
+                align: shared.align.max(align),
+            });
+            self.declare(name, Declared::Shared(start))
+        } else {
+            if align > STACK_ALIGNMENT {
+                return Err(Diagnostic::error(
+                    name,
+                    "a local variable can be aligned to 16 bytes at most",
+                ));
+            }
+            let start = place(self.function.local)?;
+            self.function.local = (start + size).next_multiple_of(STACK_ALIGNMENT);
+            self.declare(name, Declared::Local(start))
+        }
+    }
+}

@@ -1,0 +1,341 @@
+//! From source text to the program model.
+//!
+//! One pass reads the statements in order and gives each label its offset. The instructions of
+//! each function are then parsed in parallel.
+
+mod arguments;
+mod attributes;
+mod body;
+mod container;
+mod declarations;
+mod operands;
+mod variables;
+
+use gpuasm_sass::Target;
+use gpuasm_syntax::limits::MAX_ERRORS;
+use gpuasm_syntax::{Diagnostic, Dialect, Place, Reader, Result, Sources, Span, Statement};
+use rayon::prelude::*;
+
+use self::arguments::Arguments;
+use self::container::ContainerReader;
+use self::declarations::Draft;
+use self::variables::VariableDraft;
+use crate::{AssembleOptions, Function, Program};
+
+/// The directives that stand outside functions, for suggestions.
+const DIRECTIVES: &[&str] = &[
+    ".target",
+    ".kernel",
+    ".function",
+    ".variable",
+    ".extern",
+    ".end",
+    ".elf",
+    ".section",
+    ".macro",
+    ".include",
+    ".rept",
+    ".set",
+];
+
+/// Parses `text` and completes its functions. In `raw` text, instructions need no `.kernel`.
+/// Returns the program and its warnings.
+pub fn program(
+    sources: &Sources,
+    text: &str,
+    options: &AssembleOptions,
+    raw: bool,
+) -> Result<(Program, Vec<Diagnostic>), Vec<Diagnostic>> {
+    let reader = Reader::new(sources, text, Dialect::SASS, &options.syntax);
+    let mut parser = Parser {
+        reader,
+        options,
+        raw,
+        target: options.target,
+        block: Block::None,
+        drafts: Vec::new(),
+        variables: Vec::new(),
+        container: None,
+    };
+    let mut errors = Vec::new();
+    while errors.len() < MAX_ERRORS {
+        match parser.reader.next_statement().transpose() {
+            Some(statement) => errors.extend(
+                statement
+                    .and_then(|statement| parser.statement(statement))
+                    .err(),
+            ),
+            None => break,
+        }
+    }
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    parser.finish(&text[..0])
+}
+
+/// What `.end` would close.
+enum Block<'a> {
+    None,
+    /// The last draft, opened by this directive. Bare code has none.
+    Function(Option<&'a str>),
+    /// The last variable, opened by this directive.
+    Variable(&'a str),
+}
+
+struct Parser<'o, 'a> {
+    reader: Reader<'a>,
+    options: &'o AssembleOptions,
+    raw: bool,
+    target: Option<Target>,
+    block: Block<'a>,
+    drafts: Vec<Draft<'a>>,
+    variables: Vec<VariableDraft<'a>>,
+    container: Option<ContainerReader<'a>>,
+}
+
+impl<'a> Parser<'_, 'a> {
+    fn target(&self, user: &str) -> Result<Target> {
+        self.target.ok_or_else(|| {
+            Diagnostic::error(user, "the target is not known")
+                .with_help("start the source with a line such as `.target sm_90`, or pass --arch")
+        })
+    }
+
+    /// The function that `user` is part of.
+    #[inline]
+    fn draft(&mut self, user: &'a str) -> Result<(&mut Draft<'a>, &mut Reader<'a>)> {
+        if self.raw && matches!(self.block, Block::None) {
+            self.open(Function::kernel(""), None, user)?;
+        }
+        match (&self.block, self.drafts.last_mut()) {
+            (Block::Function(_), Some(draft)) => Ok((draft, &mut self.reader)),
+            _ => Err(
+                Diagnostic::error(user, "this is outside any function").with_help(
+                    "put code between `.kernel NAME` and `.end`, or pass --raw for bare code",
+                ),
+            ),
+        }
+    }
+
+    #[inline]
+    fn statement(&mut self, statement: Statement<'a>) -> Result<()> {
+        match statement {
+            Statement::Instruction(text) => {
+                let (draft, reader) = self.draft(text)?;
+                draft.instruction(text, reader)
+            }
+            Statement::Label { name, id } => {
+                let (draft, reader) = self.draft(name)?;
+                draft.label(name, id, reader)
+            }
+            Statement::Directive { name, arguments } => self.directive(name, arguments),
+        }
+    }
+
+    fn open(
+        &mut self,
+        function: Function,
+        directive: Option<&'a str>,
+        user: &'a str,
+    ) -> Result<()> {
+        let number = self.drafts.len() as u32;
+        if directive.is_some() {
+            self.reader.open_label_scope();
+        }
+        self.reader.set_dot(Place {
+            section: number,
+            offset: 0,
+        });
+        self.block = Block::Function(directive);
+        // A missing target is reported once, and ends the reading.
+        let target = self.target(user).inspect_err(|_| self.reader.stop())?;
+        self.drafts.push(Draft::new(
+            target,
+            function,
+            number,
+            self.options.relocatable,
+        ));
+        Ok(())
+    }
+
+    fn require_closed(&self, user: &'a str) -> Result<()> {
+        match self.block {
+            Block::Function(Some(opener)) | Block::Variable(opener) => {
+                Err(Diagnostic::error(opener, "this has no `.end`")
+                    .with_label(user, "needed before here"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn directive(&mut self, name: &'a str, text: &'a str) -> Result<()> {
+        let lower;
+        let kind = if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            lower = name.to_ascii_lowercase();
+            &lower
+        } else {
+            name
+        };
+        let mut arguments = Arguments::new(text, self.reader.scope());
+        match kind {
+            ".target" => {
+                let word = arguments
+                    .cursor
+                    .word()
+                    .ok_or_else(|| arguments.cursor.expected("a target such as `sm_90`"))?;
+                arguments.cursor.end()?;
+                let target: Target = word
+                    .parse()
+                    .map_err(|error| Diagnostic::error(word, format!("{error}")))
+                    .inspect_err(|_| self.reader.stop())?;
+                match self.target.replace(target) {
+                    Some(other) if other != target => Err(Diagnostic::error(
+                        word,
+                        format!("the target is already {other}"),
+                    )),
+                    _ => Ok(()),
+                }
+            }
+            ".kernel" | ".function" => {
+                let named = arguments
+                    .name()
+                    .and_then(|name| arguments.cursor.end().map(|()| name));
+                let closed = self.require_closed(name);
+                let function = Function {
+                    is_kernel: kind == ".kernel",
+                    span: text.into(),
+                    ..Function::kernel(named.as_deref().unwrap_or_default())
+                };
+                self.open(function, Some(name), name)
+                    .and(closed)
+                    .and(named.map(drop))
+            }
+            ".variable" | ".extern" => {
+                self.require_closed(name)?;
+                self.variables
+                    .push(VariableDraft::new(&mut arguments, kind == ".variable")?);
+                self.block = if kind == ".variable" {
+                    Block::Variable(name)
+                } else {
+                    Block::None
+                };
+                Ok(())
+            }
+            ".end" => {
+                arguments.cursor.end()?;
+                match std::mem::replace(&mut self.block, Block::None) {
+                    Block::Function(Some(_)) => self.reader.close_label_scope(),
+                    Block::Variable(_) => {}
+                    _ => return Err(Diagnostic::error(name, "there is nothing to end")),
+                }
+                Ok(())
+            }
+            ".elf" if self.container.is_none() => {
+                self.require_closed(name)?;
+                let container = self
+                    .target(name)
+                    .and_then(|target| ContainerReader::new(target, name, &mut arguments));
+                self.container = Some(container.inspect_err(|_| self.reader.stop())?);
+                Ok(())
+            }
+            _ => {
+                let known = match (&self.block, self.variables.last_mut(), &mut self.container) {
+                    (Block::Variable(_), Some(variable), _) => {
+                        variable.directive(name, text, arguments.scope)?
+                    }
+                    (Block::None, _, Some(container)) => {
+                        container.directive(kind, name, arguments)?
+                    }
+                    (Block::None, ..) if !declarations::DIRECTIVES.contains(&kind) => false,
+                    _ => {
+                        let (draft, reader) = self.draft(name)?;
+                        draft.directive(kind, name, text, reader)?
+                    }
+                };
+                let message = || format!("`{name}` is not a directive that can stand here");
+                known.then_some(()).ok_or_else(|| {
+                    Diagnostic::error(name, message()).with_nearest(
+                        kind,
+                        DIRECTIVES
+                            .iter()
+                            .chain(declarations::DIRECTIVES)
+                            .filter(|known| **known != kind),
+                    )
+                })
+            }
+        }
+    }
+
+    /// Parses the instructions. `start` is where the text starts.
+    fn finish(mut self, start: &'a str) -> Result<(Program, Vec<Diagnostic>), Vec<Diagnostic>> {
+        let one = |error| vec![error];
+        if let Block::Function(Some(opener)) | Block::Variable(opener) = self.block {
+            return Err(one(Diagnostic::error(opener, "this has no `.end`")));
+        }
+        let mut program = Program::new(self.target(start).map_err(one)?);
+        if !self.raw
+            && self.drafts.is_empty()
+            && self.variables.is_empty()
+            && self.container.is_none()
+        {
+            return Err(one(Diagnostic::error(
+                Span::NONE,
+                "the source has no `.kernel`, `.function` or `.variable`",
+            )));
+        }
+        let mut warnings = self.reader.take_warnings();
+        let symbols = self.reader.into_symbols();
+        program.container = self
+            .container
+            .map(ContainerReader::finish)
+            .transpose()
+            .map_err(one)?;
+        program.relocatable = program
+            .container
+            .as_ref()
+            .is_some_and(|container| container.elf.header.kind == gpuasm_elf::consts::ET_REL);
+        if self.options.relocatable
+            && !std::mem::replace(&mut program.relocatable, true)
+            && program.container.is_some()
+        {
+            return Err(one(Diagnostic::error(
+                Span::NONE,
+                "this source is that of an executable cubin, which cannot be made relocatable",
+            )));
+        }
+        program.variables = self
+            .variables
+            .into_iter()
+            .map(|variable| variable.finish(&symbols))
+            .collect::<Result<_>>()
+            .map_err(one)?;
+
+        let globals = operands::Globals::new(
+            &program,
+            self.drafts.iter().map(|draft| &draft.function),
+            self.raw,
+        );
+        let work = |draft| body::function(draft, &symbols, &globals, self.options.check);
+        let results: Vec<_> = match self.drafts.len() {
+            0 | 1 => self.drafts.into_iter().map(work).collect(),
+            _ => self.drafts.into_par_iter().map(work).collect(),
+        };
+        let mut errors = Vec::new();
+        for result in results {
+            match result {
+                Ok((function, found)) => {
+                    program.functions.push(function);
+                    warnings.extend(found);
+                }
+                Err(found) => errors.extend(found),
+            }
+        }
+        errors.truncate(MAX_ERRORS);
+        if errors.is_empty() {
+            Ok((program, warnings))
+        } else {
+            Err(errors)
+        }
+    }
+}

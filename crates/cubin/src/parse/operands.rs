@@ -1,0 +1,469 @@
+//! What the names in an instruction stand for.
+
+use gpuasm_sass::{Instruction, Named, Names, Number, NumberKind};
+use gpuasm_syntax::{Diagnostic, Result, Scope, Term, Value, unescape_name};
+use rustc_hash::FxHashMap;
+
+use super::body::Body;
+use super::declarations::{Declared, Draft};
+use crate::complete::{PLACEHOLDER_DESCRIPTOR, USUAL_DESCRIPTOR};
+use crate::format::{launch, relocation};
+use crate::link::{dynamic_shared_symbol, shared_symbol};
+use crate::{Addend, Function, Item, Label, Line, Program, Relocation, Space, SymbolRef, Tag};
+
+/// Stands for an address that is filled in later. It fits every field that can hold one, and shows
+/// which field that is.
+const PLACEHOLDER: i64 = 0x7ab0;
+
+/// What all functions of a source share.
+pub struct Globals {
+    pub raw: bool,
+    relocatable: bool,
+    /// The space of each function and variable, and its offset if it is a constant defined here.
+    names: FxHashMap<Vec<u8>, (Space, Option<u32>)>,
+}
+
+impl Globals {
+    pub fn new<'f>(
+        program: &Program,
+        functions: impl Iterator<Item = &'f Function>,
+        raw: bool,
+    ) -> Self {
+        let mut names: FxHashMap<_, _> = functions
+            .map(|function| (function.name.clone(), (Space::Code, None)))
+            .collect();
+        names.extend(
+            program
+                .variables
+                .iter()
+                .map(|variable| (variable.name.clone(), (variable.space, None))),
+        );
+        for (variable, offset) in program.constant_offsets().filter(|_| !program.relocatable) {
+            names.insert(variable.name.clone(), (Space::Constant, Some(offset)));
+        }
+        Globals {
+            raw,
+            relocatable: program.relocatable,
+            names,
+        }
+    }
+}
+
+/// Whether the instruction parser would take `name` for a register.
+pub fn is_register_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let rest = ["UR", "UP", "SB", "R", "P", "B"]
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix));
+    matches!(&*name, "RZ" | "URZ" | "PT" | "UPT" | "PR" | "UPR" | "SRZ")
+        || name.starts_with("SR_")
+        || rest.is_some_and(|digits| digits.parse::<u8>().is_ok())
+}
+
+impl Draft<'_> {
+    /// Dynamic shared memory starts where the static part ends, so that end must be aligned.
+    pub fn round_shared_memory(&mut self) {
+        let is_dynamic = self
+            .names
+            .values()
+            .any(|meaning| matches!(meaning, Declared::DynamicShared));
+        if let Some(shared) = self.function.shared.as_mut().filter(|_| is_dynamic) {
+            shared.size = shared
+                .size
+                .checked_next_multiple_of(shared.align)
+                .unwrap_or(u32::MAX);
+        }
+    }
+}
+
+/// An operand whose meaning is settled once the instruction is known.
+enum Pending<'t> {
+    /// An address in this function, with the offset that the parser was given.
+    Code(Value<'t>, i64),
+    /// The offset of a parameter or a constant, which needs a constant bank around it.
+    InBank,
+    /// The address of a symbol, or one half of it.
+    Symbol {
+        name: Vec<u8>,
+        addend: i64,
+        half: Option<u32>,
+    },
+    /// One half of the address of a label of this function.
+    CodeHalf(Value<'t>, u32),
+}
+
+struct Resolver<'r, 's, 'a> {
+    draft: &'r Draft<'a>,
+    globals: &'r Globals,
+    scope: Scope<'s, 'a>,
+    line: &'a str,
+    pending: Option<(&'a str, Pending<'a>)>,
+    wants_descriptor: bool,
+    error: Option<Diagnostic>,
+}
+
+impl<'a> Resolver<'_, '_, 'a> {
+    /// `part`, which the instruction parser cut from the line, as a slice of the source.
+    fn in_line(&self, part: &str) -> Option<&'a str> {
+        let start = part
+            .as_ptr()
+            .addr()
+            .checked_sub(self.line.as_ptr().addr())?;
+        self.line.get(start..start + part.len())
+    }
+
+    fn wait(&mut self, text: &'a str, pending: Pending<'a>, value: i64) -> Result<i64> {
+        match self.pending.replace((text, pending)) {
+            Some((other, Pending::Code(..) | Pending::Symbol { .. } | Pending::CodeHalf(..)))
+                if other.as_ptr() != text.as_ptr() =>
+            {
+                Err(Diagnostic::error(
+                    text,
+                    "an instruction can hold only one address",
+                ))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    fn symbol(
+        &mut self,
+        text: &'a str,
+        name: &[u8],
+        addend: i64,
+        half: Option<u32>,
+    ) -> Result<i64> {
+        self.wait(
+            text,
+            Pending::Symbol {
+                name: name.into(),
+                addend,
+                half,
+            },
+            PLACEHOLDER,
+        )
+    }
+
+    /// `32@lo(symbol + 4)`, `32@lo(label)`, or nvdisasm's `32@lo((function + label@srel))`.
+    fn half(&mut self, text: &'a str, inside: &'a str, kind: u32) -> Result<i64> {
+        let bare = inside.trim_matches(['(', ')', ' ']);
+        let label = bare
+            .strip_suffix("@srel")
+            .map(|sum| sum.rsplit('+').next().unwrap_or(sum));
+        let value = self.scope.evaluate(label.unwrap_or(inside))?;
+        match (value.symbol, value.minus, value.modifier) {
+            (Some(Term::Undefined(name)), None, None) => {
+                self.symbol(text, &unescape_name(name), value.number, Some(kind))
+            }
+            _ => self.wait(text, Pending::CodeHalf(value, kind), PLACEHOLDER),
+        }
+    }
+
+    fn evaluate(&mut self, text: &'a str) -> Result<i64> {
+        let after = |prefix: &str| {
+            text.get(..prefix.len())
+                .filter(|start| start.eq_ignore_ascii_case(prefix))
+                .map(|_| &text[prefix.len()..])
+        };
+        for (prefix, kind) in [
+            ("32@lo", relocation::ABS32_LO_32),
+            ("32@hi", relocation::ABS32_HI_32),
+        ] {
+            if let Some(inside) = after(prefix) {
+                return self.half(text, inside, kind);
+            }
+        }
+        let offset_of = after("offset(").map(|_| &text["offset".len()..]);
+        let value = self.scope.evaluate(offset_of.unwrap_or(text))?;
+        let name = match (value.symbol, value.minus, value.modifier) {
+            (None, None, None) => return Ok(value.number),
+            (Some(Term::Undefined(name)), None, None) => name,
+            _ => {
+                let (_, offset) = self.scope.address(text)?;
+                return self.wait(text, Pending::Code(value, offset), offset);
+            }
+        };
+        let function = &self.draft.function;
+        let plus = |offset: u32| value.number.wrapping_add(offset.into());
+        let bytes = unescape_name(name);
+        let in_bank = match (self.draft.names.get(name), self.globals.names.get(&*bytes)) {
+            (Some(&Declared::Parameter(index)), _) => {
+                function.parameter_base(self.draft.target) + function.parameters[index].offset
+            }
+            (Some(&Declared::Local(offset)), _) => return Ok(plus(offset)),
+            (Some(&Declared::Shared(offset)), _) if self.globals.relocatable => {
+                return self.symbol(text, &shared_symbol(&function.name), plus(offset), None);
+            }
+            (Some(&Declared::Shared(offset)), _) => return Ok(plus(offset)),
+            (Some(Declared::DynamicShared), _) if self.globals.relocatable => {
+                return self.symbol(text, dynamic_shared_symbol(), value.number, None);
+            }
+            (Some(Declared::DynamicShared), _) => {
+                return Ok(plus(function.shared.map_or(0, |shared| shared.size)));
+            }
+            (None, Some(&(_, Some(offset)))) => offset,
+            (None, _) => return self.symbol(text, &bytes, value.number, None),
+        };
+        if offset_of.is_some() {
+            Ok(plus(in_bank))
+        } else {
+            self.wait(text, Pending::InBank, plus(in_bank))
+        }
+    }
+
+    /// The error for `text` if it names a symbol that nothing declares.
+    fn undefined(&self, text: &'a str, name: &[u8]) -> Option<Diagnostic> {
+        let shared =
+            name == dynamic_shared_symbol() || name == shared_symbol(&self.draft.function.name);
+        if shared || self.globals.names.contains_key(name) {
+            return None;
+        }
+        let error = self
+            .scope
+            .not_constant(self.scope.evaluate(text).ok()?, text);
+        Some(if error.help().is_some() {
+            error
+        } else {
+            error.with_nearest(text, self.draft.names.keys())
+        })
+    }
+}
+
+impl Names for Resolver<'_, '_, '_> {
+    fn value(&mut self, expression: &str) -> Result<i64, String> {
+        let text = self
+            .in_line(expression)
+            .ok_or("this cannot be an expression")?;
+        self.evaluate(text)
+            .map_err(|error| self.error.insert(error).message().into())
+    }
+
+    fn operand(&mut self, name: &str) -> Option<Named> {
+        let function = &self.draft.function;
+        let (bank, offset) = match (
+            self.draft.names.get(name),
+            self.globals.names.get(name.as_bytes()),
+        ) {
+            (Some(&Declared::Parameter(index)), _) => (
+                0,
+                function.parameter_base(self.draft.target) + function.parameters[index].offset,
+            ),
+            (None, Some(&(Space::Constant, Some(offset)))) => (launch::VARIABLE_BANK, offset),
+            (None, Some((Space::Constant, None))) => (
+                0,
+                self.symbol(self.in_line(name)?, name.as_bytes(), 0, None)
+                    .ok()? as u32,
+            ),
+            _ => return None,
+        };
+        Some(Named::Constant {
+            bank: bank as _,
+            offset: offset as _,
+        })
+    }
+
+    fn descriptor(&mut self) -> Result<u8, String> {
+        self.wants_descriptor = !self.globals.raw;
+        Ok(if self.globals.raw {
+            USUAL_DESCRIPTOR
+        } else {
+            PLACEHOLDER_DESCRIPTOR
+        })
+    }
+}
+
+/// Parses one instruction and appends it, with the tags that its operands imply.
+#[inline]
+pub fn instruction<'a>(body: &mut Body<'_, 'a>, text: &'a str, scope: Scope<'_, 'a>) -> Result<()> {
+    let mut resolver = Resolver {
+        draft: &body.draft,
+        globals: body.globals,
+        scope,
+        line: text,
+        pending: None,
+        wants_descriptor: false,
+        error: None,
+    };
+    let parsed = body
+        .draft
+        .target
+        .parse(text, body.offset.into(), &mut resolver);
+    let undefined = match &resolver.pending {
+        Some((
+            text,
+            Pending::Symbol {
+                name, half: None, ..
+            },
+        )) => resolver.undefined(text, name),
+        _ => None,
+    };
+    let statement = match parsed {
+        Ok(statement) => statement,
+        Err(error) => {
+            let own = resolver
+                .error
+                .filter(|own| error.message.contains(own.message()))
+                .or(undefined);
+            let found = Diagnostic::error(text.get(error.span).unwrap_or(text), error.message);
+            return Err(own.unwrap_or(error.help.into_iter().fold(found, Diagnostic::with_help)));
+        }
+    };
+    let Resolver {
+        pending,
+        wants_descriptor,
+        ..
+    } = resolver;
+    let mut line = Line {
+        instruction: statement.instruction,
+        has_control: statement.has_control,
+        reference: None,
+        span: text.into(),
+    };
+    let relocation = pending
+        .map(|(text, pending)| settle(body, &mut line, text, pending, undefined, scope))
+        .transpose()?
+        .flatten();
+    body.items.push(Item::Line(line));
+    body.items
+        .extend(relocation.map(|relocation| Tag::Relocation(relocation).into()));
+    if wants_descriptor {
+        body.items.push(Tag::DefaultDescriptor.into());
+    }
+    Ok(())
+}
+
+/// Ties the operand `text` of `line` to its label, or returns its relocation.
+fn settle(
+    body: &mut Body,
+    line: &mut Line,
+    text: &str,
+    pending: Pending,
+    undefined: Option<Diagnostic>,
+    scope: Scope,
+) -> Result<Option<Relocation>> {
+    let instruction = line.instruction;
+    let branch = instruction
+        .numbers()
+        .find(|number| number.kind == NumberKind::Branch);
+    let holding = |value| {
+        let number = instruction
+            .numbers()
+            .filter(|number| number.value == value && number.kind != NumberKind::Float)
+            .last();
+        number.ok_or_else(|| Diagnostic::error(text, "an address cannot stand here"))
+    };
+    let (name, addend, half) = match pending {
+        Pending::InBank
+            if instruction
+                .numbers()
+                .any(|number| number.kind == NumberKind::Bank) =>
+        {
+            return Ok(None);
+        }
+        Pending::InBank => {
+            let help = format!(
+                "write `c[BANK][{text}]` for what is stored there, or `offset({text})` for where that is"
+            );
+            return Err(
+                Diagnostic::error(text, "this is a place in a constant bank").with_help(help),
+            );
+        }
+        Pending::Code(value, offset) => {
+            match body.label(value, scope, text) {
+                Ok(label) => {
+                    line.reference = Some((branch.map_or_else(|| holding(offset), Ok)?.id, label))
+                }
+                Err(_) if body.globals.raw => {}
+                Err(error) => return Err(error),
+            }
+            return Ok(None);
+        }
+        Pending::CodeHalf(value, half) => (
+            body.draft.function.name.clone(),
+            Some(Addend::Label(body.label(value, scope, text)?)),
+            Some(half),
+        ),
+        Pending::Symbol { name, addend, half } => {
+            (name, (addend != 0).then_some(Addend::Number(addend)), half)
+        }
+    };
+    if let Some(branch) = branch {
+        if name != body.draft.function.name || addend.is_some() || half.is_some() {
+            return Err(undefined.unwrap_or_else(|| {
+                Diagnostic::error(text, "a relative branch cannot leave its function")
+                    .with_help("call another function with CALL.ABS")
+            }));
+        }
+        line.reference = Some((branch.id, Label::START));
+        line.instruction = instruction
+            .with_number(branch.id, -i64::from(body.offset))
+            .unwrap_or(instruction);
+        return Ok(None);
+    }
+    let is_call = matches!(instruction.mnemonic(), "CALL" | "JMP");
+    // A function of the file that is being patched need not be in the source.
+    if let Some(error) = undefined.filter(|_| !is_call) {
+        return Err(error);
+    }
+    let number = holding(PLACEHOLDER)?;
+    let cleared = instruction.with_number(number.id, 0);
+    let space = body.globals.names.get(&name).map(|entry| entry.0);
+    let kind = match (
+        half,
+        number.kind,
+        cleared.and_then(|cleared| lowest_bit(cleared, number)),
+    ) {
+        (None, ..) if is_call => relocation::call(body.draft.target.sm()),
+        (Some(half), NumberKind::Integer, Some(32))
+            if !matches!(space, Some(Space::Constant | Space::Shared)) =>
+        {
+            half
+        }
+        (None, ..) if matches!(space, Some(Space::Global | Space::Code)) => {
+            return Err(
+                Diagnostic::error(text, "this address has 64 bits").with_help(format!(
+                    "move `32@lo({text})` and `32@hi({text})` into a pair of registers"
+                )),
+            );
+        }
+        (None, NumberKind::Integer, Some(32)) => relocation::ABS32_32,
+        (None, NumberKind::AddressOffset, Some(40)) => relocation::ABS24_40,
+        (None, NumberKind::ConstantOffset, Some(40)) => relocation::CONST_FIELD19_40,
+        (None, NumberKind::ConstantOffset, Some(38)) => relocation::CONST_FIELD21_38,
+        (None, NumberKind::ConstantOffset, Some(37)) => relocation::CONST_FIELD22_37,
+        _ => {
+            return Err(Diagnostic::error(
+                text,
+                "no relocation can put this address into this operand",
+            ));
+        }
+    };
+    line.instruction = cleared.unwrap_or(instruction);
+    // The linker puts in the bank as well.
+    if let Some(bank) = instruction
+        .numbers()
+        .find(|bank| bank.kind == NumberKind::Bank && number.kind == NumberKind::ConstantOffset)
+    {
+        line.instruction = line
+            .instruction
+            .with_number(bank.id, 0)
+            .unwrap_or(line.instruction);
+    }
+    Ok(Some(Relocation {
+        kind,
+        offset: 0,
+        symbol: SymbolRef::Name(name),
+        addend,
+    }))
+}
+
+/// Where the field of `number` starts in an instruction that has zero in it.
+fn lowest_bit(cleared: Instruction, number: Number) -> Option<u32> {
+    let smallest =
+        (0..5).find_map(|power| Some((power, cleared.with_number(number.id, 1 << power)?)))?;
+    let bit = (smallest.1.word() ^ cleared.word()).trailing_zeros();
+    // A wide load has the same field as a narrow one, but only takes multiples of its size.
+    let counts_words = number.kind == NumberKind::ConstantOffset
+        && !matches!(cleared.mnemonic(), "LDC" | "ULDC" | "LDCU");
+    (bit + if counts_words { 2 } else { 0 }).checked_sub(smallest.0)
+}

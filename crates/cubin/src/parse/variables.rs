@@ -1,0 +1,128 @@
+//! `.variable` and `.extern`, and the data directives.
+
+use gpuasm_syntax::data::{self, Fixup};
+use gpuasm_syntax::{Diagnostic, Result, Scope, Symbols, Term, unescape_name};
+
+use super::arguments::Arguments;
+use crate::{Addend, Relocation, Space, SymbolRef, Variable};
+
+/// The relocation that stores a 64-bit address.
+const ADDRESS: u32 = 2;
+
+/// Carries out a directive that lays down data. Returns `false` if `name` is not one.
+pub fn emit<'a>(
+    name: &'a str,
+    text: &'a str,
+    scope: Scope<'_, 'a>,
+    out: &mut Vec<u8>,
+    fixups: &mut Vec<Fixup<'a>>,
+) -> Result<bool> {
+    if name.eq_ignore_ascii_case(".hex") {
+        return hex(text, out).map(|()| true);
+    }
+    if let Some(alignment) = data::alignment(name, text, scope)? {
+        alignment.pad(out);
+        return Ok(true);
+    }
+    data::emit(name, text, scope, out, fixups)
+}
+
+fn hex(text: &str, out: &mut Vec<u8>) -> Result<()> {
+    // Without branches, so that both loops work on many bytes at once.
+    let is_digit =
+        |byte: &u8| (byte.wrapping_sub(b'0') < 10) | ((byte | 0x20).wrapping_sub(b'a') < 6);
+    let nibble = |digit: u8| (digit & 15) + 9 * (digit >> 6);
+    let (pairs, odd) = text.as_bytes().as_chunks::<2>();
+    if !odd.is_empty()
+        || !text
+            .as_bytes()
+            .iter()
+            .fold(true, |all, byte| all & is_digit(byte))
+    {
+        return Err(Diagnostic::error(
+            text,
+            "expected pairs of hexadecimal digits",
+        ));
+    }
+    out.extend(
+        pairs
+            .iter()
+            .map(|&[high, low]| nibble(high) << 4 | nibble(low)),
+    );
+    Ok(())
+}
+
+/// A variable whose addresses are not known yet.
+pub struct VariableDraft<'a> {
+    variable: Variable,
+    fixups: Vec<Fixup<'a>>,
+}
+
+impl<'a> VariableDraft<'a> {
+    /// `.variable NAME, SPACE, align=` if it `is_defined`, else `.extern NAME, SPACE`.
+    pub fn new(arguments: &mut Arguments<'_, 'a>, is_defined: bool) -> Result<Self> {
+        let span = arguments.cursor.token().into();
+        let name = arguments.name()?;
+        let space = match is_defined {
+            true => arguments
+                .comma()?
+                .keyword(&Space::NAMES[..2], "a space that a variable can be in")?,
+            false if arguments.cursor.is_empty() => Space::Code,
+            false => arguments.comma()?.keyword(Space::NAMES, "a space")?,
+        };
+        let [align] = arguments.options(["align"])?;
+        let variable = Variable {
+            name,
+            space,
+            align: align.alignment()?.unwrap_or(8),
+            bytes: is_defined.then(Vec::new),
+            relocations: Vec::new(),
+            span,
+        };
+        Ok(VariableDraft {
+            variable,
+            fixups: Vec::new(),
+        })
+    }
+
+    pub fn directive(
+        &mut self,
+        name: &'a str,
+        text: &'a str,
+        scope: Scope<'_, 'a>,
+    ) -> Result<bool> {
+        emit(
+            name,
+            text,
+            scope,
+            self.variable.bytes.get_or_insert_default(),
+            &mut self.fixups,
+        )
+    }
+
+    pub fn finish(mut self, symbols: &Symbols<'a>) -> Result<Variable> {
+        for fixup in self.fixups {
+            let scope = symbols.at(fixup.moment);
+            let value = scope.evaluate(fixup.expression)?;
+            match (value.constant(), value.symbol, value.minus, value.modifier) {
+                (Some(number), ..) => {
+                    fixup.store(number, self.variable.bytes.get_or_insert_default())?
+                }
+                (_, Some(Term::Undefined(name)), None, None) if fixup.size == 8 => {
+                    self.variable.relocations.push(Relocation {
+                        kind: ADDRESS,
+                        offset: fixup.offset as u32,
+                        symbol: SymbolRef::Name(unescape_name(name).into()),
+                        addend: Some(Addend::Number(value.number)),
+                    })
+                }
+                _ => {
+                    return Err(scope
+                        .not_constant(value, fixup.expression)
+                        .with_help("the address of a variable or a function needs `.quad`"));
+                }
+            }
+        }
+        Ok(self.variable)
+    }
+}

@@ -1,0 +1,404 @@
+//! The source text of one function.
+
+use std::io;
+
+use gpuasm_sass::{NumberKind, Target};
+use gpuasm_syntax::{data, write_name, write_string};
+use memchr::memmem::Finder;
+
+use super::{push_comment, push_named, put};
+use crate::demangle::demangle;
+use crate::format::attribute::{self, Format};
+use crate::format::{WORD, launch, relocation};
+use crate::{
+    Addend, Attribute, Data, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, trace,
+};
+
+/// Writes a `.kernel` or `.function` block.
+pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
+    let mut printer = Printer::new(target, function);
+    out.push(b'\n');
+    if let Some(declaration) = demangle(&function.name) {
+        push_comment(&declaration, out);
+        out.push(b'\n');
+    }
+    out.extend(if function.is_kernel {
+        &b".kernel "[..]
+    } else {
+        b".function "
+    });
+    write_name(&function.name, out);
+    printer.declarations(out);
+    out.push(b'\n');
+    printer.items(&function.body, out);
+    if let Some(constants) = &function.constants {
+        printer.constants(constants, out);
+    }
+    out.push(b'\n');
+    if let Some(original) = &function.original {
+        put!(
+            out,
+            "\n  .original size={:#x}, checksum={:#010x}",
+            original.size,
+            original.checksum
+        );
+        original
+            .registers
+            .inspect(|count| put!(out, ", registers={count}"));
+        if let Some(reason) = &original.pinned {
+            out.extend(b"\n  .pinned ");
+            write_string(reason.as_bytes(), out);
+        }
+    }
+    function
+        .attributes
+        .iter()
+        .for_each(|attribute| printer.attribute(attribute, out));
+    out.extend(b"\n.end\n");
+}
+
+/// Writes the code alone.
+pub fn write_raw(target: Target, function: &Function, out: &mut dyn io::Write) -> io::Result<()> {
+    let mut printer = Printer::new(target, function);
+    let mut text = Vec::new();
+    for items in function.body.chunks(1024) {
+        text.clear();
+        printer.items(items, &mut text);
+        out.write_all(&text)?;
+    }
+    writeln!(out)
+}
+
+/// Each element starts its own line, so that tags and comments can follow on that line.
+struct Printer<'f> {
+    target: Target,
+    function: &'f Function,
+    offset: u32,
+    parameter_base: u32,
+    bank_zero: Finder<'static>,
+    scratch: Vec<u8>,
+}
+
+impl<'f> Printer<'f> {
+    fn new(target: Target, function: &'f Function) -> Self {
+        let parameter_base = function.parameter_base(target);
+        Printer {
+            target,
+            function,
+            offset: 0,
+            parameter_base,
+            bank_zero: Finder::new("c[0x0]["),
+            scratch: Vec::new(),
+        }
+    }
+
+    fn declarations(&self, out: &mut Vec<u8>) {
+        let function = self.function;
+        let base = launch::parameter_base(self.target.sm(), 0);
+        let mut end = base;
+        for parameter in &function.parameters {
+            let (name, size, start) = (&parameter.name, parameter.size, base + parameter.offset);
+            let scalar = matches!(size, 1 | 2 | 4 | 8 | 16);
+            match scalar && start % size == 0 {
+                true => put!(out, "\n  .param b{} {name}", size * 8),
+                false => put!(out, "\n  .param b8 {name}[{size}]"),
+            }
+            let natural = if scalar && start % size == 0 { size } else { 1 };
+            match (0..8)
+                .map(|power| natural << power)
+                .find(|&align| end.next_multiple_of(align) == start)
+            {
+                Some(align) if align == natural => {}
+                Some(align) => put!(out, ", align={align}"),
+                None => put!(out, ", offset={:#x}", parameter.offset),
+            }
+            if parameter.flags != 0 {
+                put!(out, ", flags={:#x}", parameter.flags);
+            }
+            put!(
+                out,
+                "  // c[0x0][{:#x}]",
+                self.parameter_base + parameter.offset
+            );
+            end = end.max(start + size);
+        }
+        function
+            .registers
+            .inspect(|count| put!(out, "\n  .regcount {count}"));
+        function
+            .shared
+            .inspect(|shared| put!(out, "\n  .shared {}, align={}", shared.size, shared.align));
+        if function.local != 0 {
+            put!(out, "\n  .local {}", function.local);
+        }
+        if function.call_stack != 0 {
+            put!(out, "\n  .call_stack {:#x}", function.call_stack);
+        }
+    }
+
+    fn label(&self, label: Label, out: &mut Vec<u8>) {
+        let name = &self.function.labels[label.index()];
+        match (&name.symbol, name.origin) {
+            _ if label == Label::START => write_name(&self.function.name, out),
+            (Some(symbol), _) => write_name(symbol, out),
+            (None, Some(origin)) => put!(out, ".L_{origin:x}"),
+            (None, None) => put!(out, ".Lpc{}", label.index()),
+        }
+    }
+
+    fn items(&mut self, mut items: &[Item], out: &mut Vec<u8>) {
+        while let Some((item, rest)) = items.split_first() {
+            items = rest;
+            match item {
+                Item::Label(label) => self.definition(*label, out),
+                Item::Word(word) => {
+                    put!(out, "\n  .inst {word:#034x}");
+                    self.offset += WORD;
+                }
+                Item::Line(line) => {
+                    out.extend(b"\n  ");
+                    let start = out.len();
+                    self.line(line, out);
+                    let parameter = self.parameter(line, &out[start..]);
+                    while let [Item::Tag(tag), rest @ ..] = items {
+                        items = rest;
+                        if !matches!(&**tag, Tag::Relocation(relocation) if self.inline_relocation(line, relocation, out))
+                        {
+                            self.tag(tag, out);
+                        }
+                    }
+                    if let Some((index, offset)) = parameter {
+                        out.extend(b"  // ");
+                        out.extend(self.function.parameters[index].name.as_bytes());
+                        if offset > 0 {
+                            put!(out, "+{offset:#x}");
+                        }
+                    }
+                    self.offset += WORD;
+                }
+                Item::Tag(tag) => self.tag(tag, out),
+            }
+        }
+    }
+
+    fn definition(&self, label: Label, out: &mut Vec<u8>) {
+        let name = &self.function.labels[label.index()];
+        if let Some(symbol) = &name.symbol {
+            out.push(b'\n');
+            // A subroutine is called `$kernel$function`.
+            if let Some(declaration) = symbol
+                .rsplit(|&byte| byte == b'$')
+                .next()
+                .and_then(demangle)
+            {
+                out.push(b'\n');
+                push_comment(&declaration, out);
+            }
+        }
+        out.push(b'\n');
+        self.label(label, out);
+        out.push(b':');
+        if let Some(comment) = &name.comment {
+            out.extend(b"  ");
+            push_comment(comment, out);
+        }
+    }
+
+    fn line(&mut self, line: &Line, out: &mut Vec<u8>) {
+        let Some((number, label)) = line.reference else {
+            return line.instruction.write_source(self.offset.into(), None, out);
+        };
+        let mut name = std::mem::take(&mut self.scratch);
+        name.clear();
+        self.label(label, &mut name);
+        line.instruction.write_source(
+            self.offset.into(),
+            str::from_utf8(&name).ok().map(|name| (number, name)),
+            out,
+        );
+        self.scratch = name;
+    }
+
+    /// The parameter that `line`, which was written as `text`, reads, and the offset in it.
+    fn parameter(&self, line: &Line, text: &[u8]) -> Option<(usize, u32)> {
+        self.bank_zero.find(text)?;
+        let offset = trace::number(&line.instruction, NumberKind::ConstantOffset)?.value;
+        let offset = u32::try_from(offset)
+            .ok()?
+            .checked_sub(self.parameter_base)?;
+        let parameters = &self.function.parameters;
+        let index = parameters
+            .partition_point(|parameter| parameter.offset <= offset)
+            .checked_sub(1)?;
+        Some((index, offset.checked_sub(parameters[index].offset)?))
+            .filter(|&(_, offset)| offset < parameters[index].size)
+    }
+
+    /// Writes a relocation as nvdisasm does, in place of the zero that ends `out`, if it can be.
+    fn inline_relocation(&self, line: &Line, relocation: &Relocation, out: &mut Vec<u8>) -> bool {
+        let is_call = line.instruction.mnemonic() == "CALL" && line.instruction.has_modifier("ABS");
+        let is_move = matches!(line.instruction.mnemonic(), "MOV" | "UMOV");
+        let (SymbolRef::Name(name), 0, true) = (
+            &relocation.symbol,
+            relocation.offset,
+            out.ends_with(b" 0x0 ;"),
+        ) else {
+            return false;
+        };
+        let opening = match (relocation.kind, relocation.addend) {
+            (_, Some(Addend::Number(_))) => return false,
+            // Such a name would be read as the label that it also is.
+            _ if self
+                .function
+                .labels
+                .iter()
+                .any(|label| label.symbol.as_ref() == Some(name)) =>
+            {
+                return false;
+            }
+            (_, Some(Addend::Label(_))) if *name != self.function.name => return false,
+            (relocation::ABS32_LO_32, _) if is_move => "32@lo(",
+            (relocation::ABS32_HI_32, _) if is_move => "32@hi(",
+            (kind, None) if is_call && kind == relocation::call(self.target.sm()) => "`(",
+            _ => return false,
+        };
+        if !name.iter().all(|&byte| gpuasm_syntax::is_name_byte(byte))
+            || name[0].is_ascii_digit()
+            || name[0] == b'.'
+        {
+            return false;
+        }
+        out.truncate(out.len() - b"0x0 ;".len());
+        out.extend(opening.as_bytes());
+        match relocation.addend {
+            Some(Addend::Label(label)) => self.label(label, out),
+            _ => out.extend(name),
+        }
+        out.extend(b") ;");
+        true
+    }
+
+    fn tag(&self, tag: &Tag, out: &mut Vec<u8>) {
+        if !out.ends_with(b";") {
+            out.extend(b" ;");
+        }
+        match tag {
+            Tag::Label(label) => {
+                out.extend(b" .label ");
+                self.label(*label, out);
+            }
+            Tag::Listed { attribute, values } => {
+                put!(
+                    out,
+                    " .tag {}",
+                    attribute::list_of(*attribute).map_or("", |list| list.tag)
+                );
+                values.iter().for_each(|value| put!(out, ", {value:#x}"));
+            }
+            Tag::Targets(targets) => {
+                out.extend(b" .targets");
+                for (index, &target) in targets.iter().enumerate() {
+                    out.extend(if index == 0 { &b" "[..] } else { b", " });
+                    self.label(target, out);
+                }
+            }
+            Tag::Relocation(Relocation {
+                kind,
+                offset,
+                symbol,
+                addend,
+            }) => {
+                out.extend(b" .reloc ");
+                push_named(*kind, relocation::NAMES, out);
+                out.extend(b", ");
+                match symbol {
+                    SymbolRef::Name(name) => write_name(name, out),
+                    SymbolRef::Index(index) => put!(out, "{index}"),
+                }
+                match addend {
+                    Some(Addend::Number(number)) => put!(out, ", addend={number}"),
+                    Some(Addend::Label(label)) => {
+                        out.extend(b", addend=");
+                        self.label(*label, out);
+                    }
+                    None => {}
+                }
+                if *offset != 0 {
+                    put!(out, ", offset={offset}");
+                }
+            }
+            Tag::DefaultDescriptor => {}
+        }
+    }
+
+    fn constants(&self, constants: &Data, out: &mut Vec<u8>) {
+        put!(
+            out,
+            "\n\n  .constants  // c[{:#x}]\n",
+            launch::FUNCTION_BANK
+        );
+        let mut done = 0;
+        for run in constants
+            .labels
+            .chunk_by(|a, b| a.0 + 4 == b.0)
+            .flat_map(|run| run.chunks(8))
+        {
+            data::write(&constants.bytes[done..run[0].0 as usize], out);
+            for (index, &(position, label)) in run.iter().enumerate() {
+                out.extend(if index == 0 { &b"  .long "[..] } else { b", " });
+                self.label(label, out);
+                done = position as usize + 4;
+            }
+            out.push(b'\n');
+        }
+        data::write(&constants.bytes[done..], out);
+        out.pop();
+    }
+
+    fn attribute(&self, attribute: &Attribute, out: &mut Vec<u8>) {
+        let values = attribute.values.as_deref();
+        let usual =
+            attribute::describe(attribute.id).is_some_and(|(_, format)| format == attribute.format);
+        let directive = attribute::DIRECTIVES.iter().find(|entry| {
+            usual && entry.0 == attribute.id && values.map(<[_]>::len) == Some(entry.2)
+        });
+        match directive {
+            Some((_, directive, _)) => put!(out, "\n  {directive}"),
+            None => attribute_head(
+                attribute.id,
+                attribute.format,
+                values.is_some_and(<[_]>::is_empty),
+                out,
+            ),
+        }
+        for (index, value) in values.into_iter().flatten().enumerate() {
+            out.extend(if index == 0 && directive.is_some() {
+                &b" "[..]
+            } else {
+                b", "
+            });
+            match value {
+                Value::Number(number) if directive.is_some() || *number < 10 => {
+                    put!(out, "{number}")
+                }
+                Value::Number(number) => put!(out, "{number:#x}"),
+                Value::Label(label) => self.label(*label, out),
+                Value::Symbol(name) => write_name(name, out),
+            }
+        }
+    }
+}
+
+/// Starts an `.attribute` line. The format is stated if it is not the usual one, and to tell an
+/// empty list from a derived one.
+pub fn attribute_head(id: u8, format: Format, is_empty: bool, out: &mut Vec<u8>) {
+    out.extend(b"\n  .attribute ");
+    let known = attribute::describe(id);
+    match known {
+        Some((name, _)) => out.extend(name.bytes().map(|byte| byte.to_ascii_lowercase())),
+        None => put!(out, "{id:#x}"),
+    }
+    if known.is_none_or(|(_, usual)| usual != format) || (is_empty && format != Format::Flag) {
+        put!(out, ", {}", Format::NAMES[format as usize - 1].1);
+    }
+}

@@ -1,0 +1,410 @@
+//! The program in memory, whether it was parsed, decoded or built.
+
+use gpuasm_elf::Elf;
+use gpuasm_sass::{Instruction, OperandId, Target};
+use gpuasm_syntax::Span;
+use serde::Serialize;
+
+use crate::format::attribute::Format;
+use crate::format::launch;
+
+/// The functions and variables of one cubin.
+#[derive(Debug, Clone)]
+pub struct Program {
+    /// The GPU that it is for.
+    pub target: Target,
+    /// Whether the cubin is for nvlink, and so may refer to what it does not define.
+    pub relocatable: bool,
+    /// The kernels and device functions.
+    pub functions: Vec<Function>,
+    /// The variables that it adds to those of the file it came from.
+    pub variables: Vec<Variable>,
+    /// The rest of the file that it came from.
+    pub(crate) container: Option<Container>,
+}
+
+/// All of a disassembled file that its functions do not hold.
+#[derive(Debug, Clone)]
+pub(crate) struct Container {
+    /// The file as it was laid out. Sections that functions supply may be empty.
+    pub elf: Elf<'static>,
+    /// The checksum of what the second form was made from.
+    pub second_form: Option<u32>,
+}
+
+impl Program {
+    /// A program with nothing in it.
+    pub fn new(target: Target) -> Self {
+        Program {
+            target,
+            relocatable: false,
+            functions: Vec::new(),
+            variables: Vec::new(),
+            container: None,
+        }
+    }
+
+    /// The names of the kernels and device functions.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &[u8]> {
+        self.functions.iter().map(|function| &*function.name)
+    }
+}
+
+/// A kernel or a device function: one code section and all that describes it.
+#[derive(Debug, Clone)]
+pub struct Function {
+    /// Its name in the file.
+    pub name: Vec<u8>,
+    /// Whether the host can launch it.
+    pub is_kernel: bool,
+    /// A kernel's parameters.
+    pub parameters: Vec<Parameter>,
+    /// The declared number of registers. It is exact unless it is the [`Original`]'s, which is
+    /// raised when the code needs more.
+    pub registers: Option<u32>,
+    /// A kernel's static shared memory.
+    pub shared: Option<Memory>,
+    /// The bytes of its stack frame.
+    pub local: u32,
+    /// The bytes of stack that its callees need beyond those known from the program.
+    pub call_stack: u32,
+    /// Its attributes. A function from scratch gets the usual ones in addition.
+    pub attributes: Vec<Attribute>,
+    /// The code.
+    pub body: Vec<Item>,
+    /// Its own constant bank, `c[0x2]`.
+    pub constants: Option<Data>,
+    /// What it was when it was disassembled; `None` for a function from scratch.
+    pub original: Option<Original>,
+    /// Where it is declared.
+    pub span: Span,
+    pub(crate) labels: Vec<LabelName>,
+}
+
+impl Function {
+    /// A kernel with no code.
+    pub fn kernel(name: impl Into<Vec<u8>>) -> Self {
+        Function {
+            name: name.into(),
+            is_kernel: true,
+            parameters: Vec::new(),
+            registers: None,
+            shared: None,
+            local: 0,
+            call_stack: 0,
+            attributes: Vec::new(),
+            body: Vec::new(),
+            constants: None,
+            original: None,
+            span: Span::NONE,
+            labels: vec![LabelName::default()],
+        }
+    }
+
+    /// A device function with no code.
+    pub fn device_function(name: impl Into<Vec<u8>>) -> Self {
+        Function {
+            is_kernel: false,
+            ..Function::kernel(name)
+        }
+    }
+
+    /// A label that [`Item::Label`] or [`Tag::Label`] has yet to place.
+    pub fn new_label(&mut self) -> Label {
+        self.add_label(LabelName::default())
+    }
+
+    pub(crate) fn add_label(&mut self, name: LabelName) -> Label {
+        self.labels.push(name);
+        Label(self.labels.len() as u32 - 1)
+    }
+
+    /// Appends a parameter, placed as ptxas would place it, and returns its index.
+    pub fn add_parameter(
+        &mut self,
+        target: Target,
+        name: impl Into<String>,
+        size: u32,
+        align: u32,
+    ) -> usize {
+        let base = launch::parameter_base(target.sm(), 0);
+        let end = base.saturating_add(launch::parameter_size(&self.parameters));
+        let offset = end
+            .checked_next_multiple_of(align.max(1))
+            .unwrap_or(u32::MAX)
+            - base;
+        self.parameters.push(Parameter {
+            name: name.into(),
+            offset,
+            size,
+            flags: 0,
+        });
+        self.parameters.len() - 1
+    }
+
+    /// Where the parameters start in constant bank 0, once all of them have been added.
+    pub fn parameter_base(&self, target: Target) -> u32 {
+        launch::parameter_base(target.sm(), launch::parameter_size(&self.parameters))
+    }
+
+    /// The instructions, in order. Words that are not understood are left out.
+    pub fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.body.iter().filter_map(|item| match item {
+            Item::Line(line) => Some(line),
+            _ => None,
+        })
+    }
+}
+
+/// A kernel parameter.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Parameter {
+    /// Its name in source text. Files keep no names.
+    #[serde(skip)]
+    pub name: String,
+    /// Bytes from the first parameter.
+    pub offset: u32,
+    /// Its size in bytes.
+    pub size: u32,
+    /// What the compiler noted about a pointer's space and alignment; 0 for nothing.
+    #[serde(skip)]
+    pub flags: u32,
+}
+
+/// An amount of memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Memory {
+    /// Bytes.
+    pub size: u32,
+    /// The alignment of its start.
+    pub align: u32,
+}
+
+/// What a function was when it was disassembled.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Original {
+    /// The bytes of code.
+    pub size: u32,
+    /// Their CRC-32. Nothing is derived for code that still has it.
+    pub checksum: u32,
+    /// The register count.
+    pub registers: Option<u32>,
+    /// Why no instruction may move, if a code address could not be traced.
+    pub pinned: Option<String>,
+}
+
+/// A place in the code of one function.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Label(pub(crate) u32);
+
+impl Label {
+    /// The start of the function, before all that is inserted.
+    pub const START: Label = Label(0);
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What ties a label to the rest of the file.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LabelName {
+    /// The offset that it had. Symbols and debug information follow it from there.
+    pub origin: Option<u32>,
+    /// The symbol that follows it.
+    pub symbol: Option<Vec<u8>>,
+    /// The line of source code that starts there.
+    pub comment: Option<String>,
+}
+
+/// One element of a function's code.
+#[derive(Debug, Clone)]
+pub enum Item {
+    /// Places a label at the next instruction.
+    Label(Label),
+    /// An instruction.
+    Line(Line),
+    /// An instruction that is given as bits.
+    Word(u128),
+    /// A fact about the instruction before it.
+    Tag(Box<Tag>),
+}
+
+impl From<Tag> for Item {
+    fn from(tag: Tag) -> Self {
+        Item::Tag(Box::new(tag))
+    }
+}
+
+/// An instruction in a function.
+#[derive(Debug, Clone, Copy)]
+pub struct Line {
+    /// The instruction.
+    pub instruction: Instruction,
+    /// Whether its control code is to be kept. Otherwise it is computed.
+    pub has_control: bool,
+    /// A number in it that is the address of a label.
+    pub reference: Option<(OperandId, Label)>,
+    /// Where it is written.
+    pub span: Span,
+}
+
+impl Line {
+    /// An instruction that refers to no label, and whose control code is to be computed.
+    pub fn new(instruction: Instruction) -> Self {
+        Line {
+            instruction,
+            has_control: false,
+            reference: None,
+            span: Span::NONE,
+        }
+    }
+}
+
+/// A fact about one instruction, which moves with it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Tag {
+    /// The instruction has this label.
+    Label(Label),
+    /// The instruction is listed in an attribute.
+    Listed {
+        /// The attribute, from [`attribute`](crate::attribute).
+        attribute: u8,
+        /// What the list says of it.
+        values: Vec<u32>,
+    },
+    /// An indirect branch goes to one of these.
+    Targets(Vec<Label>),
+    /// The linker or the driver puts an address into the instruction.
+    Relocation(Relocation),
+    /// The instruction names no memory descriptor, and is to get the default one.
+    DefaultDescriptor,
+}
+
+/// An address that is filled in after assembly.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Relocation {
+    /// The `R_CUDA_` type.
+    pub kind: u32,
+    /// Bytes from the start of the instruction or the data.
+    pub offset: u32,
+    /// Whose address it is.
+    pub symbol: SymbolRef,
+    /// What is added to the address.
+    pub addend: Option<Addend>,
+}
+
+/// What a relocation adds to its symbol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Addend {
+    /// This many bytes.
+    Number(i64),
+    /// The distance to this label of the function that holds the relocation.
+    Label(Label),
+}
+
+/// An entry of the symbol table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SymbolRef {
+    /// The first of this name.
+    Name(Vec<u8>),
+    /// One that has no name of its own.
+    Index(u32),
+}
+
+/// An entry of a function's `.nv.info` section.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Attribute {
+    /// Which one, from [`attribute`](crate::attribute).
+    pub id: u8,
+    /// How the file holds it.
+    pub format: Format,
+    /// The values, or `None` if they follow from the rest of the function.
+    pub values: Option<Vec<Value>>,
+}
+
+impl Attribute {
+    /// An attribute of numbers, in its usual format.
+    pub fn new(id: u8, values: impl IntoIterator<Item = u32>) -> Self {
+        Attribute {
+            values: Some(values.into_iter().map(Value::Number).collect()),
+            ..Attribute::derived(id)
+        }
+    }
+
+    pub(crate) fn derived(id: u8) -> Self {
+        let format =
+            crate::format::attribute::describe(id).map_or(Format::Words, |(_, format)| format);
+        Attribute {
+            id,
+            format,
+            values: None,
+        }
+    }
+}
+
+/// One value of an attribute.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Value {
+    /// A number.
+    Number(u32),
+    /// The offset of a label.
+    Label(Label),
+    /// The index of a symbol.
+    Symbol(Vec<u8>),
+}
+
+/// A function's constants.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Data {
+    /// The contents.
+    pub bytes: Vec<u8>,
+    /// The positions of 32-bit words that are the offset of a label, in order.
+    pub labels: Vec<(u32, Label)>,
+}
+
+/// Where a variable lives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Space {
+    /// Global memory.
+    Global,
+    /// Constant bank 3.
+    Constant,
+    /// Shared memory that is sized at launch.
+    Shared,
+    /// Code: the name is that of a function in another file, or in the driver.
+    Code,
+}
+
+impl Space {
+    pub(crate) const NAMES: &[(Space, &str)] = &[
+        (Space::Global, "global"),
+        (Space::Constant, "constant"),
+        (Space::Shared, "shared"),
+        (Space::Code, "function"),
+    ];
+}
+
+impl std::fmt::Display for Space {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.pad(Space::NAMES[*self as usize].1)
+    }
+}
+
+/// A variable, or the name of something that another file defines.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Variable {
+    /// Its name in the file.
+    pub name: Vec<u8>,
+    /// Where it lives.
+    pub space: Space,
+    /// The alignment of its start.
+    pub align: u32,
+    /// Its initial value, or `None` if it is defined elsewhere.
+    pub bytes: Option<Vec<u8>>,
+    /// The addresses in that value.
+    pub relocations: Vec<Relocation>,
+    /// Where it is declared.
+    pub span: Span,
+}

@@ -1,0 +1,253 @@
+//! Finding the instructions that gave a register its value.
+
+use gpuasm_sass::{File, Guard, Instruction, NumberKind, Register};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The register that holds the stack pointer.
+pub const STACK_POINTER: Register = general(1);
+/// The register that holds the return address under the calling convention.
+pub const RETURN_ADDRESS: Register = general(20);
+
+const fn general(index: u8) -> Register {
+    Register {
+        file: File::General,
+        index,
+    }
+}
+
+/// Whether `register` is a general or a uniform one, as opposed to a predicate or a barrier.
+pub fn holds_data(register: Register) -> bool {
+    matches!(register.file, File::General | File::Uniform)
+}
+
+/// The first register of each data operand that `instruction` reads.
+pub fn sources(instruction: &Instruction) -> impl Iterator<Item = Register> {
+    instruction
+        .registers()
+        .filter(|used| used.read && holds_data(used.register))
+        .map(|used| used.register)
+}
+
+/// The first number of this kind in `instruction`.
+pub fn number(instruction: &Instruction, kind: NumberKind) -> Option<gpuasm_sass::Number> {
+    instruction.numbers().find(|number| number.kind == kind)
+}
+
+/// Whether execution can go on with the instruction after `instruction`.
+pub fn falls_through(instruction: &Instruction) -> bool {
+    let leaves = matches!(
+        instruction.mnemonic(),
+        "BRA" | "BRX" | "BRXU" | "JMP" | "JMX" | "JMXU" | "EXIT" | "RET" | "KILL"
+    );
+    !leaves
+        || instruction.guard().is_some()
+        || instruction
+            .registers()
+            .any(|used| !holds_data(used.register))
+        || ["DIV", "CONV"]
+            .iter()
+            .any(|modifier| instruction.has_modifier(modifier))
+}
+
+/// What a move takes its value from.
+pub enum Moved {
+    Register(Register),
+    Number(gpuasm_sass::Number),
+}
+
+/// The source of `instruction`, if it only moves a value: `MOV`, or `IMAD` that multiplies zeros.
+pub fn moved(instruction: &Instruction) -> Option<Moved> {
+    match instruction.mnemonic() {
+        "MOV" | "UMOV" | "R2UR" => {}
+        "IMAD" => {
+            let mut text = Vec::new();
+            instruction.write_listing(0, &mut text);
+            memchr::memmem::find(&text, b", RZ, RZ, ")
+                .filter(|_| !text.contains(&b'-') && !text.contains(&b'~'))?;
+        }
+        _ => return None,
+    }
+    if number(instruction, NumberKind::Bank).is_some() {
+        return None;
+    }
+    sources(instruction)
+        .next()
+        .map(Moved::Register)
+        .or_else(|| number(instruction, NumberKind::Integer).map(Moved::Number))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Holder {
+    Register(Register),
+    /// A word at this distance from the stack pointer.
+    Stack(i64),
+}
+
+/// What a search found.
+#[derive(Default)]
+pub struct Origins {
+    /// The instructions that may have computed the value. None of them is a copy.
+    pub definitions: Vec<usize>,
+    /// The calls into a subroutine that the value went through.
+    pub calls: Vec<usize>,
+    /// Whether the value may be the one that the function started with.
+    pub from_entry: bool,
+}
+
+/// The instructions of a function, and the ways to each of them.
+pub struct Paths<'c> {
+    code: &'c dyn Fn(usize) -> Option<&'c Instruction>,
+    /// For an instruction, those that jump to it or call it.
+    pub jumps: FxHashMap<usize, Vec<usize>>,
+    /// Instructions that the one before them does not lead to, whatever it is.
+    pub starts: FxHashSet<usize>,
+    /// What is left of the work that all searches together may do, which keeps them linear.
+    steps: usize,
+}
+
+impl<'c> Paths<'c> {
+    /// `code` gives each of `length` instructions, or `None` for one that is not understood.
+    pub fn new(code: &'c dyn Fn(usize) -> Option<&'c Instruction>, length: usize) -> Self {
+        let steps = gpuasm_syntax::limits::MAX_TRACE_STEPS_PER_INSTRUCTION * (length + 1024);
+        Paths {
+            code,
+            jumps: FxHashMap::default(),
+            starts: FxHashSet::default(),
+            steps,
+        }
+    }
+
+    /// Where the value comes from that `register` has before instruction `at`, looking through
+    /// copies, spills to the stack, and calls. `None` if that cannot be told.
+    pub fn origins(&mut self, at: usize, register: Register) -> Option<Origins> {
+        let mut found = Origins::default();
+        let mut seen = FxHashSet::default();
+        // An instruction whose effect is still to be looked at, and a guard that is known to hold.
+        let mut pending: Vec<(usize, Holder, Option<Guard>)> = Vec::new();
+        self.step_back(
+            at,
+            Holder::Register(register),
+            (self.code)(at)?.guard(),
+            &mut pending,
+            &mut found,
+        );
+        while let Some((at, holder, guard)) = pending.pop() {
+            self.steps = self.steps.checked_sub(1)?;
+            // Only a jump leads to one instruction twice.
+            if self.jumps.contains_key(&at) && !seen.insert((at, holder)) {
+                continue;
+            }
+            let instruction = (self.code)(at)?;
+            let certain = instruction.guard().is_none() || instruction.guard() == guard;
+            match effect(instruction, holder) {
+                Effect::None => self.step_back(at, holder, guard, &mut pending, &mut found),
+                effect => {
+                    match effect {
+                        Effect::Copies(source) => {
+                            self.step_back(at, source, guard, &mut pending, &mut found)
+                        }
+                        _ => found.definitions.push(at),
+                    }
+                    if !certain {
+                        self.step_back(
+                            at,
+                            holder,
+                            instruction.guard().map(|guard| Guard {
+                                negated: !guard.negated,
+                                ..guard
+                            }),
+                            &mut pending,
+                            &mut found,
+                        );
+                    }
+                }
+            }
+        }
+        found.definitions.sort_unstable();
+        found.definitions.dedup();
+        Some(found)
+    }
+
+    fn step_back(
+        &self,
+        at: usize,
+        holder: Holder,
+        guard: Option<Guard>,
+        pending: &mut Vec<(usize, Holder, Option<Guard>)>,
+        found: &mut Origins,
+    ) {
+        match at.checked_sub(1) {
+            None => found.from_entry = true,
+            Some(before)
+                if !self.starts.contains(&at) && (self.code)(before).is_none_or(falls_through) =>
+            {
+                pending.push((before, holder, guard))
+            }
+            Some(_) => {}
+        }
+        for &from in self.jumps.get(&at).into_iter().flatten() {
+            let jump = (self.code)(from);
+            if jump.is_some_and(|jump| jump.mnemonic() == "CALL") {
+                found.calls.push(from);
+            }
+            pending.push((from, holder, jump.and_then(Instruction::guard)));
+        }
+    }
+}
+
+enum Effect {
+    None,
+    Copies(Holder),
+    Computes,
+}
+
+/// What `instruction` does to the value in `holder`.
+fn effect(instruction: &Instruction, holder: Holder) -> Effect {
+    let stack_offset = || {
+        let offset =
+            number(instruction, NumberKind::AddressOffset).map_or(0, |number| number.value);
+        (sources(instruction).next() == Some(STACK_POINTER)).then_some(offset)
+    };
+    let nth = |first: Register, part: i64| {
+        Holder::Register(Register {
+            index: first.index.wrapping_add(part as u8),
+            ..first
+        })
+    };
+    match holder {
+        Holder::Register(register) => {
+            let part = instruction
+                .registers()
+                .filter(|used| used.written && used.register.file == register.file)
+                .find_map(|used| {
+                    let part = i64::from(register.index) - i64::from(used.register.index);
+                    (0..used.count.into()).contains(&part).then_some(part)
+                });
+            match (part, instruction.mnemonic()) {
+                (None, _) => Effect::None,
+                (Some(part), "LDL") => stack_offset().map_or(Effect::Computes, |offset| {
+                    Effect::Copies(Holder::Stack(offset + 4 * part))
+                }),
+                (Some(part), _) => match moved(instruction) {
+                    Some(Moved::Register(source)) => Effect::Copies(nth(source, part)),
+                    _ => Effect::Computes,
+                },
+            }
+        }
+        Holder::Stack(slot) if instruction.mnemonic() == "STL" => {
+            let stored = instruction
+                .registers()
+                .filter(|used| holds_data(used.register))
+                .nth(1);
+            match (stack_offset(), stored) {
+                (Some(offset), Some(stored))
+                    if (offset..offset + 4 * i64::from(stored.count)).contains(&slot) =>
+                {
+                    Effect::Copies(nth(stored.register, (slot - offset) / 4))
+                }
+                _ => Effect::None,
+            }
+        }
+        Holder::Stack(_) => Effect::None,
+    }
+}
