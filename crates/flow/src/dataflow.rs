@@ -1,0 +1,57 @@
+//! Facts that flow forward through a graph until they settle.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::{Edge, Graph};
+
+/// An analysis in the direction of execution.
+pub trait Forward {
+    /// What is known at one place. The default is what holds where no path leads.
+    type State: Clone + Default;
+
+    /// Changes the state at the start of `block` into that at its end. The last call for a block
+    /// has its final state.
+    fn run(&mut self, block: usize, state: &mut Self::State);
+
+    /// Adds the state at the start of `edge` to that at its end, and tells whether that grew. It
+    /// must be unable to grow without end.
+    fn join(&mut self, edge: &Edge, from: &Self::State, into: &mut Self::State) -> bool;
+}
+
+/// Runs `analysis` over every block, reachable or not, and returns the state at the start of each.
+pub fn solve<A: Forward>(graph: &Graph, analysis: &mut A, entry: A::State) -> Vec<A::State> {
+    let order = graph.order();
+    let mut states = vec![A::State::default(); order.len()];
+    if let Some(first) = states.first_mut() {
+        *first = entry;
+    }
+    let mut ranks = vec![0; order.len()];
+    for (rank, &block) in order.iter().enumerate() {
+        ranks[block] = rank;
+    }
+    // Sweeps in order. What a back edge changes waits for the next sweep, so that many loops in a
+    // row cost no more sweeps than one.
+    let mut queue: BinaryHeap<_> = (0..order.len())
+        .map(|rank| Reverse((0usize, rank)))
+        .collect();
+    let mut queued = vec![true; order.len()];
+    let mut state = A::State::default();
+    while let Some(Reverse((sweep, rank))) = queue.pop() {
+        let block = order[rank];
+        queued[block] = false;
+        state.clone_from(&states[block]);
+        analysis.run(block, &mut state);
+        for edge in graph.successors(block) {
+            if analysis.join(edge, &state, &mut states[edge.to])
+                && !std::mem::replace(&mut queued[edge.to], true)
+            {
+                queue.push(Reverse((
+                    sweep + usize::from(ranks[edge.to] <= rank),
+                    ranks[edge.to],
+                )));
+            }
+        }
+    }
+    states
+}
