@@ -4,6 +4,7 @@ mod bench;
 mod cache;
 mod conformance;
 mod corpus;
+mod hardware;
 mod kernels;
 mod learn;
 mod measure;
@@ -30,6 +31,8 @@ enum Task {
     Conformance(conformance::Options),
     /// Measure CPU time and memory against the vendors' tools
     Bench(bench::Options),
+    /// Build a program that runs kernels on an NVIDIA GPU, and run it
+    Hardware(hardware::Options),
     /// Fetch NVIDIA's tools and libraries for a target, and print where they are
     Fetch {
         /// A target, such as sm_90a
@@ -42,6 +45,7 @@ fn main() -> Result<()> {
         Task::Learn { targets } => targets.iter().try_for_each(|target| learn::learn(target)),
         Task::Conformance(options) => conformance::run(&options),
         Task::Bench(options) => bench::run(&options),
+        Task::Hardware(options) => hardware::run(&options),
         Task::Fetch { arch } => fetch(&arch),
     }
 }

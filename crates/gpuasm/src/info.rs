@@ -95,7 +95,6 @@ impl fmt::Display for Module {
 }
 
 impl fmt::Display for Contents {
-    #[allow(unused_variables)]
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             #[cfg(feature = "nvidia")]

@@ -3,7 +3,7 @@
 //! Each command of the `gpuasm` program is a function here. Binaries are recognised by their
 //! content and sources by their target, so the same calls serve every vendor.
 //!
-//! ```no_run
+//! ```
 //! use gpuasm::{AssembleOptions, DisassembleOptions, Input};
 //!
 //! # fn main() -> Result<(), gpuasm::Error> {
@@ -22,8 +22,6 @@
 //! The layers below are exported too, for work on single instructions or on one kind of file.
 //! Cargo features choose the vendors, and `cli` builds the program. Parallel work runs on the
 //! current [rayon](https://docs.rs/rayon) pool.
-
-#![allow(dead_code)]
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

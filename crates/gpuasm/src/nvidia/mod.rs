@@ -1,1 +1,133 @@
-//! NVIDIA's files.
+//! NVIDIA's files: cubins, fatbins and the host files that embed them.
+
+mod assemble;
+mod disassemble;
+mod fatbin_source;
+mod fatbin_text;
+mod info;
+mod library;
+mod patch;
+
+use std::io::Write;
+
+use gpuasm_cubin::Cubin;
+use gpuasm_fatbin::{Arch, Container, Format};
+use gpuasm_sass::Target;
+
+pub(crate) use self::info::describe;
+use self::library::Library;
+use crate::vendor::Vendor;
+use crate::{
+    AssembleOptions, DisassembleOptions, Error, Info, Input, Output, Report, Result, Selection,
+    Sink,
+};
+
+pub(crate) struct Nvidia;
+
+impl Vendor for Nvidia {
+    fn target_prefix(&self) -> &'static str {
+        "sm_"
+    }
+
+    fn target_directives(&self) -> &'static [&'static str] {
+        &[".target", ".fatbin"]
+    }
+
+    fn source_endings(&self) -> &'static [&'static str] {
+        &["sass"]
+    }
+
+    fn recognises(&self, input: &Input) -> Result<bool> {
+        let bytes = input.bytes();
+        if gpuasm_cubin::is_cubin(bytes) {
+            return Ok(true);
+        }
+        Container::holds_fatbins(bytes).map_err(|cause| input.error(cause))
+    }
+
+    fn disassemble(
+        &self,
+        input: &Input,
+        options: &DisassembleOptions,
+        out: &mut dyn Write,
+    ) -> Result<Vec<Report>> {
+        disassemble::disassemble(input, options, out)
+    }
+
+    fn assemble(&self, sources: &[Input], options: &AssembleOptions) -> Result<Output> {
+        assemble::assemble(sources, options)
+    }
+
+    fn info(&self, input: &Input, selection: &Selection) -> Result<Info> {
+        info::info(input, selection)
+    }
+
+    fn extract(&self, input: &Input, selection: &Selection, sink: &Sink) -> Result<()> {
+        match Binary::open(input, selection)? {
+            Binary::Cubin(cubin) => sink(&cubin_name(input, &cubin), input.bytes()),
+            Binary::Library(library) => {
+                let mut chosen = library.select(selection)?;
+                chosen.retain(|item| item.is_readable());
+                let write = |item: &_, content: &_| sink(&library.file_name(item), content);
+                library.visit(&chosen, write, |_, ()| Ok(()))
+            }
+        }
+    }
+
+    fn patch(&self, input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
+        patch::patch(input, source, options)
+    }
+}
+
+/// A file with NVIDIA's code in it.
+enum Binary<'i> {
+    Cubin(Box<Cubin<'i>>),
+    Library(Library<'i>),
+}
+
+impl<'i> Binary<'i> {
+    /// Reads the headers. A lone cubin must hold what `selection` asks for.
+    fn open(input: &'i Input<'i>, selection: &Selection) -> Result<Self> {
+        if Format::of(input.bytes()).is_some() && !gpuasm_cubin::is_cubin(input.bytes()) {
+            return Library::open(input).map(Self::Library);
+        }
+        let cubin = Cubin::parse(input.bytes()).map_err(|cause| input.error(cause))?;
+        if let Some(name) = &selection.arch {
+            library::matching_archs(input, name, &[arch_of(&cubin)?])?;
+        }
+        if let Some(missing) = selection
+            .kernels
+            .iter()
+            .find(|name| !cubin.has_kernel(name))
+        {
+            return Err(library::no_such_kernel(
+                input,
+                missing,
+                cubin.function_names(),
+            ));
+        }
+        Ok(Self::Cubin(cubin.into()))
+    }
+}
+
+fn arch_of(cubin: &Cubin) -> Result<Arch> {
+    cubin.arch().parse().map_err(Error::Usage)
+}
+
+fn target_named(name: &str) -> Result<Target> {
+    name.parse::<Target>()
+        .map_err(|cause| Error::usage(cause.to_string()))
+}
+
+/// The name that a lone cubin is extracted under.
+fn cubin_name(input: &Input, cubin: &Cubin) -> String {
+    format!("{}.1.{}.cubin", input.stem(), cubin.arch())
+}
+
+/// Keeps a failure to write apart from what is wrong with the cubin at `place`.
+fn cubin_error(input: &Input, place: &str, cause: gpuasm_cubin::Error) -> Error {
+    match cause {
+        gpuasm_cubin::Error::Io(cause) => Error::Write(cause),
+        _ => input.error(format_args!("{place}{cause}")),
+    }
+}

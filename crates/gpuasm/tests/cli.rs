@@ -1,0 +1,78 @@
+//! Runs the shell sessions in `tests/cli/*.txt`.
+//!
+//! A line that starts with `$ ` is a command, and one that starts with `#` a comment. The lines
+//! after a command are what it prints, and then `[exit N]` unless it succeeds. Each session has a
+//! folder of its own with the fixtures in it, and `$ROOT` is the checkout. `UPDATE=1` rewrites the
+//! files with what is printed now.
+#![cfg(all(unix, feature = "cli"))]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use rayon::prelude::*;
+
+const CRATE: &str = env!("CARGO_MANIFEST_DIR");
+
+fn files_in(folder: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(Path::new(CRATE).join(folder)).unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+fn run(command: &str, folder: &Path) -> String {
+    let programs = Path::new(env!("CARGO_BIN_EXE_gpuasm")).parent().unwrap();
+    let output = Command::new("sh")
+        .args(["-c", &format!("exec 2>&1; {command}")])
+        .current_dir(folder)
+        .env(
+            "PATH",
+            format!("{}:{}", programs.display(), env::var("PATH").unwrap()),
+        )
+        .env("ROOT", Path::new(CRATE).join("../.."))
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    match output.status.code().unwrap() {
+        0 => printed,
+        status => format!("{printed}[exit {status}]\n"),
+    }
+}
+
+/// The session with what its commands print now.
+fn replay(session: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    for fixture in files_in("../fatbin/tests/fixtures") {
+        fs::copy(&fixture, folder.path().join(fixture.file_name().unwrap())).unwrap();
+    }
+    let mut replayed = String::new();
+    for line in session.lines() {
+        if let Some(command) = line.strip_prefix("$ ") {
+            replayed += &format!("{line}\n{}", run(command, folder.path()));
+        } else if line.starts_with('#') {
+            replayed += &format!("{line}\n");
+        }
+    }
+    replayed
+}
+
+#[test]
+fn sessions_print_what_their_files_say() {
+    let sessions = files_in("tests/cli");
+    assert!(!sessions.is_empty());
+    sessions.par_iter().for_each(|path| {
+        let expected = fs::read_to_string(path).unwrap();
+        let found = replay(&expected);
+        if env::var_os("UPDATE").is_some() {
+            return fs::write(path, found).unwrap();
+        }
+        for (expected, found) in expected.split("\n$ ").zip(found.split("\n$ ")) {
+            assert!(
+                expected == found,
+                "{}:\n$ {expected}\nbut now:\n$ {found}",
+                path.display()
+            );
+        }
+    });
+}
