@@ -34,7 +34,9 @@ fn wants_descriptor(item: &Item) -> bool {
 pub fn is_open(function: &Function) -> bool {
     wants_stack_pointer(function)
         || function.body.iter().any(|item| {
-            wants_descriptor(item) || matches!(item, Item::Line(line) if !line.has_control)
+            wants_descriptor(item)
+                || matches!(item, Item::Tag(tag) if matches!(**tag, Tag::Named(_)))
+                || matches!(item, Item::Line(line) if !line.has_control)
         })
 }
 

@@ -5,7 +5,7 @@ use gpuasm_syntax::{Diagnostic, Result, Span};
 
 use crate::format::WORD;
 use crate::format::attribute::id;
-use crate::{Function, Item, Label, Tag};
+use crate::{Function, Item, Label, Tag, trace};
 
 /// `NOP` as ptxas pads with it.
 const PADDING: u128 = 0x000f_c000_0000_0000_0000_0000_0000_7918;
@@ -143,12 +143,12 @@ impl crate::Line {
         let Some((number, label)) = self.reference else {
             return Ok(self.instruction);
         };
-        let is_branch = self
-            .instruction
-            .numbers()
-            .any(|found| found.id == number && found.kind == NumberKind::Branch);
-        let value = i64::from(offset(labels, label, self.span)?)
-            - if is_branch { address.into() } else { 0 };
+        let relative =
+            trace::relative_number(&self.instruction).filter(|relative| relative.id == number);
+        let origin = relative.map_or(0, |relative| {
+            i64::from(address) + trace::origin_of(relative)
+        });
+        let value = i64::from(offset(labels, label, self.span)?) - origin;
         let mnemonic = self.instruction.mnemonic();
         self.instruction.with_number(number, value).ok_or_else(|| {
             Diagnostic::error(
@@ -296,7 +296,7 @@ pub fn needs(target: Target, function: &Function) -> Needs {
             "BAR" => match operands().bytes().next() {
                 Some(b'0') => {
                     needs.barriers = needs.barriers.max(
-                        crate::trace::number(instruction, NumberKind::Integer)
+                        trace::number(instruction, NumberKind::Integer)
                             .map_or(0, |id| id.value as u32)
                             + 1,
                     )
@@ -306,7 +306,7 @@ pub fn needs(target: Target, function: &Function) -> Needs {
             },
             "CALL" if instruction.has_modifier("ABS") => {
                 needs.registers = needs.registers.max(CALL_REGISTERS);
-                needs.calls_indirectly |= crate::trace::sources(instruction).next().is_some();
+                needs.calls_indirectly |= trace::sources(instruction).next().is_some();
             }
             "USETMAXREG" => {
                 needs.obscure = Some((line.span, "changes its register count with USETMAXREG"));

@@ -42,6 +42,7 @@ pub use error::Error;
 pub use file::{Cubin, is_cubin};
 pub use format::attribute::{Format, id as attribute};
 pub use gpuasm_sass::Target;
+pub use gpuasm_sass_hazards::{Binding, NamedRegister};
 pub use info::{Info, KernelInfo, VariableInfo};
 pub use print::{write_raw_listing, write_raw_source};
 pub use program::{

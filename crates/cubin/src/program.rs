@@ -2,6 +2,7 @@
 
 use gpuasm_elf::Elf;
 use gpuasm_sass::{Instruction, OperandId, Target};
+use gpuasm_sass_hazards::{Binding, NamedRegister};
 use gpuasm_syntax::Span;
 use serde::Serialize;
 
@@ -70,6 +71,8 @@ pub struct Function {
     pub call_stack: u32,
     /// Its attributes. A function from scratch gets the usual ones in addition.
     pub attributes: Vec<Attribute>,
+    /// The registers that have a name and no number yet; see [`Tag::Named`].
+    pub named: Vec<NamedRegister>,
     /// The code.
     pub body: Vec<Item>,
     /// Its own constant bank, `c[0x2]`.
@@ -93,6 +96,7 @@ impl Function {
             local: 0,
             call_stack: 0,
             attributes: Vec::new(),
+            named: Vec::new(),
             body: Vec::new(),
             constants: None,
             original: None,
@@ -145,6 +149,26 @@ impl Function {
     /// Where the parameters start in constant bank 0, once all of them have been added.
     pub fn parameter_base(&self, target: Target) -> u32 {
         launch::parameter_base(target.sm(), launch::parameter_size(&self.parameters))
+    }
+
+    /// The most registers that it may be given: by `.regcount`, else by `.maxnreg`. The count
+    /// that it was disassembled with is no limit.
+    pub fn register_limit(&self) -> Option<u32> {
+        let original = self
+            .original
+            .as_ref()
+            .and_then(|original| original.registers);
+        let stated = self
+            .attributes
+            .iter()
+            .rfind(|attribute| attribute.id == crate::attribute::MAXREG_COUNT);
+        let limit = stated.and_then(|stated| match stated.values.as_deref()? {
+            [Value::Number(limit)] => Some(*limit),
+            _ => None,
+        });
+        self.registers
+            .filter(|&count| Some(count) != original)
+            .or(limit)
     }
 
     /// The instructions, in order. Words that are not understood are left out.
@@ -279,6 +303,8 @@ pub enum Tag {
     Relocation(Relocation),
     /// The instruction names no memory descriptor, and is to get the default one.
     DefaultDescriptor,
+    /// One of its registers only stands in for one of [`Function::named`].
+    Named(Binding),
 }
 
 /// An address that is filled in after assembly.

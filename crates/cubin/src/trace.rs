@@ -33,6 +33,30 @@ pub fn number(instruction: &Instruction, kind: NumberKind) -> Option<gpuasm_sass
     instruction.numbers().find(|number| number.kind == kind)
 }
 
+/// The number in `instruction` that is a distance to other code: a branch target, or the base of
+/// an indirect branch.
+pub fn relative_number(instruction: &Instruction) -> Option<gpuasm_sass::Number> {
+    let is_indirect = matches!(instruction.mnemonic(), "BRX" | "BRXU");
+    number(
+        instruction,
+        if is_indirect {
+            NumberKind::Integer
+        } else {
+            NumberKind::Branch
+        },
+    )
+}
+
+/// Where a [`relative_number`] counts from, in bytes from its instruction. nvdisasm prints the
+/// base of an indirect branch as it is stored, counting from the next one.
+pub fn origin_of(relative: gpuasm_sass::Number) -> i64 {
+    if relative.kind == NumberKind::Branch {
+        0
+    } else {
+        crate::format::WORD.into()
+    }
+}
+
 /// Whether execution can go on with the instruction after `instruction`.
 pub fn falls_through(instruction: &Instruction) -> bool {
     let leaves = matches!(

@@ -23,8 +23,8 @@ pub(super) fn trace(lifter: &mut Lifter, entries: &[usize]) {
             && trace::sources(&branch).next().is_some()
         {
             // The register holds a distance from this base, and ptxas makes the start the base.
-            match trace::number(&branch, NumberKind::Branch) {
-                Some(base) if branch.branch_target(offset_of(at) as u64) == Some(0) => {
+            match trace::relative_number(&branch) {
+                Some(base) if offset_of(at) + trace::origin_of(base) + base.value == 0 => {
                     lifter.refer(at, base.id, Label::START)
                 }
                 _ => lifter.pin(|| {

@@ -252,11 +252,12 @@ impl Lifter {
                 code.push(Item::Word(word));
                 continue;
             };
-            if instruction.branch_target(0).is_some() {
+            let mnemonic = instruction.mnemonic();
+            if instruction.branch_target(0).is_some() || matches!(mnemonic, "BRX" | "BRXU") {
                 branches.push(at);
             } else if matches!(
-                instruction.mnemonic(),
-                "EXIT" | "CALL" | "RET" | "LEPC" | "BRX" | "BRXU" | "JMP" | "JMX" | "JMXU"
+                mnemonic,
+                "EXIT" | "CALL" | "RET" | "LEPC" | "ULEPC" | "JMP" | "JMX" | "JMXU"
             ) {
                 special.push(at);
             }

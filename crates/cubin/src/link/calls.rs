@@ -61,6 +61,20 @@ fn own_budget(unit: &Unit) -> Result<Budget> {
         {
             count
         }
+        (None, _)
+            if function
+                .register_limit()
+                .is_some_and(|limit| limit < needs.registers) =>
+        {
+            let message = format!(
+                "this needs {} registers, which is more than `.maxnreg` allows",
+                needs.registers
+            );
+            return Err(Diagnostic::error(
+                needs.highest.unwrap_or(function.span),
+                message,
+            ));
+        }
         (count, _) => count.unwrap_or(0).max(needs.registers),
     };
     Ok(Budget {

@@ -6,7 +6,8 @@ use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 use gpuasm_syntax::{Cursor, Diagnostic, LabelId, Moment, Place, Reader, Result, unescape_name};
 use rustc_hash::FxHashMap;
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, lookup};
+use super::registers;
 use crate::encode::MAX_REGISTERS;
 use crate::format::{WORD, attribute, launch};
 use crate::program::LabelName;
@@ -15,6 +16,15 @@ use crate::{Data, Function, Label, Memory, Original};
 /// The directives that stand inside functions.
 pub const DIRECTIVES: &[&str] = &[
     ".param",
+    ".reg",
+    ".reg64",
+    ".reg128",
+    ".ureg",
+    ".ureg64",
+    ".ureg128",
+    ".pred",
+    ".upred",
+    ".barrier",
     ".regcount",
     ".shared",
     ".dynamic_shared",
@@ -86,6 +96,11 @@ pub enum Kind {
 #[derive(Clone, Copy)]
 pub enum Declared {
     Parameter(usize),
+    /// One of the named registers, with the registers in each of its elements.
+    Register {
+        index: u32,
+        element: u8,
+    },
     /// An offset in the stack frame.
     Local(u32),
     /// An offset in the kernel's shared memory.
@@ -319,7 +334,10 @@ impl<'a> Draft<'a> {
                 }
                 None => return Err(Diagnostic::error(name, "`.pinned` must follow `.original`")),
             },
-            _ => return Ok(false),
+            _ => match lookup(registers::DIRECTIVES, kind) {
+                Some(class) => self.registers(class, arguments)?,
+                None => return Ok(false),
+            },
         }
         arguments.cursor.end().map(|()| true)
     }

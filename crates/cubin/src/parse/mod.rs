@@ -9,6 +9,7 @@ mod body;
 mod container;
 mod declarations;
 mod operands;
+mod registers;
 mod variables;
 
 use gpuasm_sass::Target;

@@ -1,15 +1,19 @@
 //! What the names in an instruction stand for.
 
 use gpuasm_sass::{Instruction, Named, Names, Number, NumberKind};
+use gpuasm_sass_hazards::StandIns;
 use gpuasm_syntax::{Diagnostic, Result, Scope, Term, Value, unescape_name};
 use rustc_hash::FxHashMap;
 
 use super::body::Body;
 use super::declarations::{Declared, Draft};
+use super::registers::require_room;
 use crate::complete::{PLACEHOLDER_DESCRIPTOR, USUAL_DESCRIPTOR};
 use crate::format::{launch, relocation};
 use crate::link::{dynamic_shared_symbol, shared_symbol};
-use crate::{Addend, Function, Item, Label, Line, Program, Relocation, Space, SymbolRef, Tag};
+use crate::{
+    Addend, Function, Item, Label, Line, Program, Relocation, Space, SymbolRef, Tag, trace,
+};
 
 /// Stands for an address that is filled in later. It fits every field that can hold one, and shows
 /// which field that is.
@@ -52,7 +56,7 @@ impl Globals {
 /// Whether the instruction parser would take `name` for a register.
 pub fn is_register_name(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    let rest = ["UR", "UP", "SB", "R", "P", "B"]
+    let rest = ["UR", "UP", "R", "P"]
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix));
     matches!(&*name, "RZ" | "URZ" | "PT" | "UPT" | "PR" | "UPR" | "SRZ")
@@ -99,7 +103,11 @@ struct Resolver<'r, 's, 'a> {
     line: &'a str,
     pending: Option<(&'a str, Pending<'a>)>,
     wants_descriptor: bool,
+    stand_ins: StandIns<'a>,
+    /// Why an expression had no value, which may not be what the line got wrong.
     error: Option<Diagnostic>,
+    /// A mistake that is certain.
+    mistake: Option<Diagnostic>,
 }
 
 impl<'a> Resolver<'_, '_, 'a> {
@@ -178,6 +186,14 @@ impl<'a> Resolver<'_, '_, 'a> {
         let name = match (value.symbol, value.minus, value.modifier) {
             (None, None, None) => return Ok(value.number),
             (Some(Term::Undefined(name)), None, None) => name,
+            // nvdisasm writes the base of an indirect branch as `(.text.NAME - .) - 0x10`.
+            (Some(Term::Undefined(name)), Some(Term::Here(here)), None)
+                if name
+                    .strip_prefix(".text.")
+                    .is_some_and(|name| name.as_bytes() == self.draft.function.name) =>
+            {
+                return Ok(value.number.wrapping_sub_unsigned(here.offset));
+            }
             _ => {
                 let (_, offset) = self.scope.address(text)?;
                 return self.wait(text, Pending::Code(value, offset), offset);
@@ -189,6 +205,12 @@ impl<'a> Resolver<'_, '_, 'a> {
         let in_bank = match (self.draft.names.get(name), self.globals.names.get(&*bytes)) {
             (Some(&Declared::Parameter(index)), _) => {
                 function.parameter_base(self.draft.target) + function.parameters[index].offset
+            }
+            (Some(Declared::Register { .. }), _) => {
+                return Err(Diagnostic::error(
+                    name,
+                    format!("`{name}` is a register, and cannot be part of an expression"),
+                ));
             }
             (Some(&Declared::Local(offset)), _) => return Ok(plus(offset)),
             (Some(&Declared::Shared(offset)), _) if self.globals.relocatable => {
@@ -240,6 +262,17 @@ impl Names for Resolver<'_, '_, '_> {
 
     fn operand(&mut self, name: &str) -> Option<Named> {
         let function = &self.draft.function;
+        let text = self.in_line(name)?;
+        let part = self
+            .draft
+            .register_part(text, self.scope)
+            .map_err(|mistake| self.mistake = Some(mistake));
+        if let Ok(Some((register, part))) = part {
+            return self
+                .stand_ins
+                .register(function.named[register as usize].file, register, part)
+                .map(Named::Register);
+        }
         let (bank, offset) = match (
             self.draft.names.get(name),
             self.globals.names.get(name.as_bytes()),
@@ -249,11 +282,9 @@ impl Names for Resolver<'_, '_, '_> {
                 function.parameter_base(self.draft.target) + function.parameters[index].offset,
             ),
             (None, Some(&(Space::Constant, Some(offset)))) => (launch::VARIABLE_BANK, offset),
-            (None, Some((Space::Constant, None))) => (
-                0,
-                self.symbol(self.in_line(name)?, name.as_bytes(), 0, None)
-                    .ok()? as u32,
-            ),
+            (None, Some((Space::Constant, None))) => {
+                (0, self.symbol(text, name.as_bytes(), 0, None).ok()? as u32)
+            }
             _ => return None,
         };
         Some(Named::Constant {
@@ -282,12 +313,17 @@ pub fn instruction<'a>(body: &mut Body<'_, 'a>, text: &'a str, scope: Scope<'_, 
         line: text,
         pending: None,
         wants_descriptor: false,
+        stand_ins: StandIns::new(text),
         error: None,
+        mistake: None,
     };
     let parsed = body
         .draft
         .target
         .parse(text, body.offset.into(), &mut resolver);
+    if let Some(mistake) = resolver.mistake {
+        return Err(mistake);
+    }
     let undefined = match &resolver.pending {
         Some((
             text,
@@ -311,6 +347,7 @@ pub fn instruction<'a>(body: &mut Body<'_, 'a>, text: &'a str, scope: Scope<'_, 
     let Resolver {
         pending,
         wants_descriptor,
+        stand_ins,
         ..
     } = resolver;
     let mut line = Line {
@@ -326,6 +363,10 @@ pub fn instruction<'a>(body: &mut Body<'_, 'a>, text: &'a str, scope: Scope<'_, 
     body.items.push(Item::Line(line));
     body.items
         .extend(relocation.map(|relocation| Tag::Relocation(relocation).into()));
+    for binding in stand_ins.bindings(&line.instruction) {
+        require_room(&body.draft.function, &line.instruction, binding, text)?;
+        body.items.push(Tag::Named(binding).into());
+    }
     if wants_descriptor {
         body.items.push(Tag::DefaultDescriptor.into());
     }
@@ -342,9 +383,7 @@ fn settle(
     scope: Scope,
 ) -> Result<Option<Relocation>> {
     let instruction = line.instruction;
-    let branch = instruction
-        .numbers()
-        .find(|number| number.kind == NumberKind::Branch);
+    let branch = trace::relative_number(&instruction);
     let holding = |value| {
         let number = instruction
             .numbers()
@@ -370,10 +409,13 @@ fn settle(
         }
         Pending::Code(value, offset) => {
             match body.label(value, scope, text) {
-                Ok(label) => {
-                    line.reference = Some((branch.map_or_else(|| holding(offset), Ok)?.id, label))
-                }
-                Err(_) if body.globals.raw => {}
+                Ok(label) => match branch {
+                    Some(branch) => point(line, branch, label, offset - i64::from(body.offset)),
+                    None => line.reference = Some((holding(offset)?.id, label)),
+                },
+                Err(_)
+                    if body.globals.raw
+                        && branch.is_none_or(|branch| branch.kind == NumberKind::Branch) => {}
                 Err(error) => return Err(error),
             }
             return Ok(None);
@@ -394,10 +436,7 @@ fn settle(
                     .with_help("call another function with CALL.ABS")
             }));
         }
-        line.reference = Some((branch.id, Label::START));
-        line.instruction = instruction
-            .with_number(branch.id, -i64::from(body.offset))
-            .unwrap_or(instruction);
+        point(line, branch, Label::START, -i64::from(body.offset));
         return Ok(None);
     }
     let is_call = matches!(instruction.mnemonic(), "CALL" | "JMP");
@@ -411,7 +450,7 @@ fn settle(
     let kind = match (
         half,
         number.kind,
-        cleared.and_then(|cleared| lowest_bit(cleared, number)),
+        cleared.and_then(|cleared| lowest_bit(instruction, cleared, number)),
     ) {
         (None, ..) if is_call => relocation::call(body.draft.target.sm()),
         (Some(half), NumberKind::Integer, Some(32))
@@ -457,13 +496,23 @@ fn settle(
     }))
 }
 
-/// Where the field of `number` starts in an instruction that has zero in it.
-fn lowest_bit(cleared: Instruction, number: Number) -> Option<u32> {
-    let smallest =
-        (0..5).find_map(|power| Some((power, cleared.with_number(number.id, 1 << power)?)))?;
-    let bit = (smallest.1.word() ^ cleared.word()).trailing_zeros();
-    // A wide load has the same field as a narrow one, but only takes multiples of its size.
+/// Makes the relative `number` of `line` refer to `label`, which is `distance` bytes away.
+fn point(line: &mut Line, number: Number, label: Label, distance: i64) {
+    line.reference = Some((number.id, label));
+    let pointed = line
+        .instruction
+        .with_number(number.id, distance - trace::origin_of(number));
+    // Keeps the form, and so the meaning of the id, where a zero would be left out of the text.
+    line.instruction = pointed
+        .filter(|pointed| pointed.form() == line.instruction.form())
+        .unwrap_or(line.instruction);
+}
+
+/// Where the field of `number` starts, given an instruction with the placeholder in it and one with zero.
+fn lowest_bit(holding: Instruction, cleared: Instruction, number: Number) -> Option<u32> {
+    let bit = (holding.word() ^ cleared.word()).trailing_zeros();
+    // Only the instructions that load constants address them by the byte.
     let counts_words = number.kind == NumberKind::ConstantOffset
         && !matches!(cleared.mnemonic(), "LDC" | "ULDC" | "LDCU");
-    (bit + if counts_words { 2 } else { 0 }).checked_sub(smallest.0)
+    (bit + if counts_words { 2 } else { 0 }).checked_sub(PLACEHOLDER.trailing_zeros())
 }

@@ -327,7 +327,7 @@ impl<'f> Printer<'f> {
                     put!(out, ", offset={offset}");
                 }
             }
-            Tag::DefaultDescriptor => {}
+            Tag::DefaultDescriptor | Tag::Named(_) => {}
         }
     }
 
