@@ -19,6 +19,8 @@ pub const READ: Run = Run { low: 113, width: 3 };
 pub const WAIT: Run = Run { low: 116, width: 6 };
 /// The `.reuse` flags, which are written on the operands.
 pub const REUSE: Run = Run { low: 122, width: 4 };
+/// Two bits below the code that no text shows, but that nvdisasm counts as scheduling information.
+pub const UNNAMED: Run = Run { low: 102, width: 2 };
 /// All that is written between the brackets.
 pub const CODE: Run = Run {
     low: 105,

@@ -217,6 +217,12 @@ impl<'a> InstructionSet<'a> {
             .filter(|_| !self.tables.is_misplaced(item, word))
     }
 
+    /// The scoreboard fields of the control code that the instruction takes notice of.
+    #[inline]
+    pub fn scoreboards(&self, decoded: &Decoded) -> u128 {
+        control::CODE.place(self.form(decoded).scoreboards.into())
+    }
+
     /// The `.reuse` flags that the instruction's operands can have.
     pub fn reusable(&self, decoded: &Decoded) -> u8 {
         control::REUSE.get(!self.form(decoded).hidden.mask) as u8

@@ -76,6 +76,15 @@ impl Format {
         }
     }
 
+    /// `bits`, with the quiet bit set if it is a NaN.
+    pub(crate) fn quieted(self, bits: u64) -> u64 {
+        if bits & !self.sign() > self.infinity() {
+            bits | self.quiet()
+        } else {
+            bits
+        }
+    }
+
     /// Whether `bits` is a NaN whose name does not lead back to its payload.
     #[inline]
     pub(crate) fn hides_payload(self, bits: u64) -> bool {

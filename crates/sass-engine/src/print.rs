@@ -9,8 +9,8 @@ use crate::tables::{Entry, InstructionSet, Item, kind};
 /// Text is copied this many bytes at a time, which is quicker than copying a varying length.
 pub(crate) const CHUNK: usize = 16;
 
-/// Any of these makes nvdisasm put a space before the `;`, as if it had printed them.
-const SPACED: u128 = control::STALL.mask() | control::WAIT.mask() | 3 << 102;
+/// Any of these, or a scoreboard in use, makes nvdisasm put a space before the `;` as if it had printed them.
+const SPACED: u128 = control::STALL.mask() | control::WAIT.mask() | control::UNNAMED.mask();
 
 /// What printing found out about the text.
 pub(crate) struct Printed {
@@ -53,8 +53,13 @@ fn push_number(out: &mut Vec<u8>, item: &Item, word: u128, address: u64) -> bool
         Style::Branch => item.number(word).wrapping_add_unsigned(address),
         Style::Float(format) => {
             let bits = item.field.get(word);
-            out.extend_from_slice(format.spell(bits).as_bytes());
-            return format.hides_payload(bits);
+            let shown = if item.quiet == 0 {
+                bits
+            } else {
+                format.quieted(bits)
+            };
+            out.extend_from_slice(format.spell(shown).as_bytes());
+            return format.hides_payload(bits) || shown != bits;
         }
     };
     push_hex(out, value < 0, value.unsigned_abs());
@@ -69,11 +74,13 @@ impl InstructionSet<'_> {
             shown.word &= !control::REUSE.mask();
         }
         self.write_text(&shown, address, None, out);
-        out.extend_from_slice(if decoded.word & SPACED == 0 {
-            b";"
-        } else {
-            b" ;"
-        });
+        out.extend_from_slice(
+            if decoded.word & SPACED == 0 && !decoded.word & self.scoreboards(decoded) == 0 {
+                b";"
+            } else {
+                b" ;"
+            },
+        );
     }
 
     /// Appends the guard, the mnemonic and the operands, with `symbol` in place of one number.

@@ -78,7 +78,9 @@ pub(crate) struct Form {
     pub guard: u32,
     /// One more than the branch target's item; 0 for none.
     pub branch: u32,
-    pub padding: [u32; 3],
+    /// The scoreboard fields that it takes notice of, as bits of the control code.
+    pub scoreboards: u32,
+    pub padding: [u32; 2],
     /// One more than the hidden descriptor's item; 0 for none.
     pub descriptor: u32,
 }
@@ -134,7 +136,9 @@ pub(crate) struct Item {
     /// What a register's field is XORed with.
     pub inversion: u16,
     /// One more than the `.reuse` flag of a register; 0 for none.
-    pub reuse: u32,
+    pub reuse: u16,
+    /// 1 if a float prints every NaN as a quiet one.
+    pub quiet: u16,
 }
 
 impl Item {

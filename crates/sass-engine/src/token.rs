@@ -331,6 +331,10 @@ impl Lexer<'_> {
     #[inline]
     fn takes_modifier(&self) -> bool {
         self.keywords.is_none()
+            || self
+                .tokens
+                .last()
+                .is_some_and(|last| last.notation == Notation::Float)
             || !matches!(
                 self.byte(self.at.wrapping_sub(1)),
                 b' ' | b'\t' | b',' | b'[' | b'+'
@@ -474,17 +478,20 @@ impl Lexer<'_> {
         };
         let (word_key, mut end) = self.word(first, 0);
         let word = &self.text[first..end];
+        // In `1.H1` the dot starts a modifier.
+        let has_point = self.byte(end) == b'.'
+            && (word.is_empty() || !self.byte(end + 1).is_ascii_alphabetic());
         let token = match word.as_bytes() {
             [b'0', b'x' | b'X', ..] => u64::from_str_radix(&word[2..], 16)
                 .ok()
                 .map(|value| Token::integer(signed(value), Notation::Hex, start..end)),
             [b'0', b'0'..=b'9', ..] => None,
-            bytes if bytes.iter().all(u8::is_ascii_digit) && self.byte(end) != b'.' => word
+            bytes if bytes.iter().all(u8::is_ascii_digit) && !has_point => word
                 .parse()
                 .ok()
                 .map(|value| Token::integer(signed(value), Notation::Decimal, start..end)),
             _ => {
-                if self.byte(end) == b'.' {
+                if has_point {
                     end = self.word(end + 1, 0).1;
                 }
                 if end > first

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use gpuasm_sass_engine::Decoded;
-use gpuasm_sass_engine::control::REUSE;
+use gpuasm_sass_engine::control::{READ, REUSE, WRITE};
 
 use crate::{Control, Guard, Number, OperandId, RegisterUse, Target};
 
@@ -93,6 +93,18 @@ impl Instruction {
     #[inline]
     pub fn with_control(self, control: Control) -> Option<Self> {
         self.target.decode(control.apply(self.word))
+    }
+
+    /// Whether it can release a scoreboard once it has read its operands.
+    #[inline]
+    pub fn signals_read(&self) -> bool {
+        READ.get(self.target.set().scoreboards(&self.decoded())) != 0
+    }
+
+    /// Whether it can release a scoreboard once it has written its results. Instructions of fixed latency cannot.
+    #[inline]
+    pub fn signals_write(&self) -> bool {
+        WRITE.get(self.target.set().scoreboards(&self.decoded())) != 0
     }
 
     /// Its `.reuse` flags: bit `n` belongs to the operand with [`RegisterUse::reuse_slot`] `n`.

@@ -3,6 +3,7 @@
 mod containers;
 mod listing;
 mod rebuild;
+mod words;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -20,6 +21,7 @@ type Step = fn(&Options) -> Result<()>;
 const STEPS: &[(&str, Step)] = &[
     ("rebuild", rebuild::run),
     ("listing", listing::run),
+    ("words", words::run),
     ("containers", containers::run),
 ];
 

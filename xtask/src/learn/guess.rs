@@ -4,7 +4,7 @@ use fastrand::Rng;
 use gpuasm_sass_engine::bits::{Field, Pattern, positions};
 use gpuasm_sass_engine::compile::Compiler;
 use gpuasm_sass_engine::control;
-use gpuasm_sass_engine::description::{Description, Form, Item, NumberField, Rule};
+use gpuasm_sass_engine::description::{Description, Form, Item, NumberField, Rule, Style};
 
 use super::base::Base;
 use super::nvdisasm::Answer;
@@ -77,6 +77,15 @@ impl Guess {
             .map(|index| values::fit(base, index).filter(is_free))
             .collect();
         for index in 0..fitted.len() {
+            if let Some(Item::Number(number)) = &mut fitted[index]
+                && let Style::Float(format) = number.style
+                && let Ok(nan) = format.parse("SNAN")
+            {
+                let signalling = evidence.ask(&[number.field.set(base.word, nan)]).await;
+                number.quiet = signalling[0]
+                    .as_ref()
+                    .is_some_and(|printed| !printed.text.contains("SNAN"));
+            }
             if let (None, Some((general, _))) = (&fitted[index], general)
                 && let Some((number, rule)) =
                     powers_of_two(evidence, base, index, &general.form).await
@@ -145,10 +154,24 @@ impl Guess {
 
         let mut guess = Self::new(form, base.word, special)?;
         let scoreboards = [control::WRITE, control::READ];
-        let mut words = scoreboards.map(|run| base.word & !run.mask()).to_vec();
+        // With nothing else in the control code, a space before the `;` shows that the scoreboard counts.
+        let bare = base.word
+            & !(control::CODE.mask() | control::REUSE.mask() | control::UNNAMED.mask())
+            | control::WRITE.mask()
+            | control::READ.mask();
+        let mut words = [base.word, bare]
+            .map(|word| scoreboards.map(|run| word & !run.mask()))
+            .concat();
         words.extend(guess.tests(0).into_iter().chain(guess.explorations()));
-        for (run, answer) in scoreboards.into_iter().zip(evidence.ask(&words).await) {
-            if answer.is_none() {
+        let answers = evidence.ask(&words).await;
+        for (index, run) in scoreboards.into_iter().enumerate() {
+            if answers[2 + index]
+                .as_ref()
+                .is_some_and(|printed| printed.text.ends_with(" ;"))
+            {
+                guess.form.scoreboards |= run.mask();
+            }
+            if answers[index].is_none() {
                 guess.form.rules.push(Rule {
                     required: true,
                     patterns: vec![Pattern::of(u128::MAX, run.mask())],
@@ -259,6 +282,13 @@ impl Guess {
 fn special_values(item: &Item) -> Vec<u64> {
     match item {
         Item::Register(register) => vec![if register.inverted { 0 } else { u64::MAX }],
+        Item::Number(NumberField {
+            style: Style::Float(format),
+            ..
+        }) => ["0", "-0.0", "1", "SNAN", "-QNAN"]
+            .into_iter()
+            .filter_map(|text| format.parse(text).ok())
+            .collect(),
         Item::Number(number) => vec![0, 1, 2, 1 << (number.field.width() - 1), u64::MAX],
         _ => Vec::new(),
     }

@@ -9,16 +9,17 @@ mod base;
 mod choices;
 mod guess;
 mod life_ranges;
-mod nvdisasm;
+pub mod nvdisasm;
 mod opcode;
 mod optional;
 mod prober;
 mod reading;
-mod real;
+pub mod real;
 mod refine;
 mod roles;
-mod seeds;
+pub mod seeds;
 mod values;
+mod vectors;
 
 use std::fs;
 use std::path::PathBuf;
@@ -61,7 +62,13 @@ fn folder() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../crates/sass/descriptions")
 }
 
-fn load(name: &str) -> Result<Description> {
+/// The text of the hand-kept list of targets.
+pub fn target_list() -> Result<String> {
+    Ok(fs::read_to_string(folder().join("targets.txt"))?)
+}
+
+/// The description called `name`, as it stands on disk.
+pub fn load(name: &str) -> Result<Description> {
     let text = |name: &str| {
         fs::read_to_string(folder().join(format!("{name}.isa")))
             .map_err(|error| format!("{name}.isa: {error}"))
@@ -71,7 +78,7 @@ fn load(name: &str) -> Result<Description> {
 
 /// Learns the architecture of `target`, and writes its description.
 pub fn learn(target: &str) -> Result<()> {
-    let list = fs::read_to_string(folder().join("targets.txt"))?;
+    let list = target_list()?;
     let architectures = Architecture::list(&list);
     let architecture = architectures
         .iter()
@@ -99,6 +106,7 @@ pub fn learn(target: &str) -> Result<()> {
         &description,
         architecture.parent.zip(parent.as_ref()),
     )?;
+    vectors::write(architecture.name(), &description, parent.as_ref())?;
     for (name, child) in &children {
         save(name, child, Some((architecture.name(), &description)))?;
     }

@@ -4,15 +4,25 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
+use gpuasm_sass_engine::bits::Pattern;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::LAYOUT;
 use crate::{cache, nvidia};
 
 /// Batches longer than this are worth a second process.
 const LONG_BATCH: usize = 60_000;
+
+/// Up to sm_75, some `ALD` and `AST` words end the whole run with this message.
+const AMBIGUOUS: &str = "More than one pattern matched";
+/// After so many of them, words that share all their common bits count as refused without being asked about.
+const FATAL_EXAMPLES: usize = 8;
+
+/// Makes the file to disassemble out of bare code.
+type Wrap<'a> = &'a dyn Fn(Vec<u8>) -> Result<Vec<u8>>;
 
 /// What nvdisasm printed for a word that it did not refuse.
 #[derive(Clone, Debug)]
@@ -42,6 +52,8 @@ pub type Answer = Option<Printed>;
 pub struct Nvdisasm {
     program: PathBuf,
     target: String,
+    /// For each opcode, how many of its words were ambiguous and what they have in common.
+    ambiguous: Mutex<FxHashMap<u64, (usize, Pattern)>>,
 }
 
 impl Nvdisasm {
@@ -53,6 +65,7 @@ impl Nvdisasm {
         Ok(Self {
             program,
             target: target.replace("sm_", "SM"),
+            ambiguous: Mutex::default(),
         })
     }
 
@@ -91,11 +104,13 @@ impl Nvdisasm {
         &self,
         words: &[u128],
         options: &[&str],
-        wrap: &dyn Fn(Vec<u8>) -> Result<Vec<u8>>,
+        wrap: Wrap,
         parse: &dyn Fn(&str) -> Vec<(u32, T)>,
     ) -> Result<Vec<Option<T>>> {
         let mut answers = vec![None; words.len()];
-        let mut left: Vec<usize> = (0..words.len()).collect();
+        let mut left: Vec<usize> = (0..words.len())
+            .filter(|&index| !self.is_surely_fatal(words[index]))
+            .collect();
         while !left.is_empty() {
             let mut file = tempfile::NamedTempFile::new()?;
             file.write_all(&wrap(
@@ -109,54 +124,76 @@ impl Nvdisasm {
                 .output()
                 .context("cannot run nvdisasm")?;
             if output.status.success() {
-                for (&index, answer) in parse(&String::from_utf8_lossy(&output.stdout))
-                    .into_iter()
-                    .filter_map(|(address, answer)| {
-                        Some((left.get(address as usize / 16)?, answer))
-                    })
-                {
-                    answers[index] = Some(answer);
+                for (address, answer) in parse(&String::from_utf8_lossy(&output.stdout)) {
+                    if let Some(&index) = left.get(address as usize / 16) {
+                        answers[index] = Some(answer);
+                    }
                 }
                 break;
             }
             let errors = String::from_utf8_lossy(&output.stderr);
+            if errors.contains(AMBIGUOUS) {
+                for part in self.narrow_down(words, left) {
+                    let read = self.run(
+                        &part.iter().map(|&index| words[index]).collect::<Vec<_>>(),
+                        options,
+                        wrap,
+                        parse,
+                    )?;
+                    part.iter()
+                        .zip(read)
+                        .for_each(|(&index, answer)| answers[index] = answer);
+                }
+                break;
+            }
             let address = |line: &str| {
                 usize::from_str_radix(line.rsplit_once("at address 0x")?.1.trim(), 16).ok()
             };
             let refused: FxHashSet<usize> = errors
                 .lines()
                 .filter_map(address)
-                .map(|address| address / 16)
+                .filter_map(|address| left.get(address / 16).copied())
                 .collect();
-            if refused.is_empty() {
-                if errors.contains("option") {
-                    bail!("nvdisasm does not know {}: {errors}", self.target);
-                }
-
-                // It stopped without naming the word, so halve the batch until that word stands alone.
-                for half in left
-                    .chunks(left.len().div_ceil(2))
-                    .filter(|_| left.len() > 1)
-                {
-                    let read = self.run(
-                        &half.iter().map(|&index| words[index]).collect::<Vec<_>>(),
-                        options,
-                        wrap,
-                        parse,
-                    )?;
-                    half.iter()
-                        .zip(read)
-                        .for_each(|(&index, answer)| answers[index] = answer);
-                }
-                break;
-            }
-            left = (0..)
-                .zip(left)
-                .filter(|(position, _)| !refused.contains(position))
-                .map(|(_, index)| index)
-                .collect();
+            ensure!(
+                !refused.is_empty(),
+                "nvdisasm failed for {}: {errors:.500}",
+                self.target
+            );
+            left.retain(|index| !refused.contains(index));
         }
         Ok(answers)
+    }
+
+    /// The parts in which to look for the ambiguous words among `left`, which nvdisasm does not name.
+    fn narrow_down(&self, words: &[u128], mut left: Vec<usize>) -> Vec<Vec<usize>> {
+        let mut ambiguous = self.ambiguous.lock().expect("no panic holds this lock");
+        let opcode = |index: &usize| LAYOUT.opcode.get(words[*index]);
+        if let [index] = left[..] {
+            let word = words[index];
+            let (count, common) = ambiguous
+                .entry(opcode(&index))
+                .or_insert((0, Pattern::of(word, u128::MAX)));
+            (*count, *common) = (
+                *count + 1,
+                Pattern::of(word, common.mask & !(common.value ^ word)),
+            );
+            return Vec::new();
+        }
+        left.sort_by_key(|index| (ambiguous.contains_key(&opcode(index)), opcode(index)));
+        let innocent = left.partition_point(|index| !ambiguous.contains_key(&opcode(index)));
+        let second = left.split_off(if (1..left.len()).contains(&innocent) {
+            innocent
+        } else {
+            left.len() / 2
+        });
+        vec![left, second]
+    }
+
+    fn is_surely_fatal(&self, word: u128) -> bool {
+        let ambiguous = self.ambiguous.lock().expect("no panic holds this lock");
+        ambiguous
+            .get(&LAYOUT.opcode.get(word))
+            .is_some_and(|(count, common)| *count >= FATAL_EXAMPLES && common.matches(word))
     }
 }
 

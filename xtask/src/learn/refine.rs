@@ -101,6 +101,8 @@ impl Refiner<'_> {
     /// A word as near the base as can be that the form still gets wrong.
     async fn minimise(&self, mut word: u128) -> u128 {
         let base = self.guess().base;
+        // The fault may have been found under another guard or control code, which a base must not have.
+        word = Pattern::of(word, self.differences(word).iter().sum()).force(base);
         let mut needed: Option<u128> = None;
         loop {
             let parts = self.differences(word);
@@ -150,7 +152,11 @@ impl Refiner<'_> {
             .fold(0, |mask, item| mask | item.mask())
             & cause;
         let is_valid = |answer: &Answer| answer.as_ref().is_some_and(Printed::is_valid);
-        if values != 0 && is_valid(&self.evidence.ask(&[word]).await[0]) {
+        let answer = &self.evidence.ask(&[word]).await[0];
+        if !self.is_wrong(word, answer) {
+            return None;
+        }
+        if values != 0 && is_valid(answer) {
             let base = Base::near(
                 self.evidence,
                 word,

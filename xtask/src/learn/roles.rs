@@ -31,9 +31,10 @@ struct Role {
 /// A form, with its register operands set far enough apart to tell whose marks are whose.
 struct Spread<'a> {
     guess: &'a Guess,
-    word: u128,
     /// The position of each operand among the items, its file and its index.
     operands: Vec<(usize, File, usize)>,
+    /// The words around which each field is varied.
+    settings: Vec<u128>,
 }
 
 impl<'a> Spread<'a> {
@@ -72,11 +73,13 @@ impl<'a> Spread<'a> {
                 *index = (value << register.shift) as usize + usize::from(register.bias);
             }
         }
-        Self {
+        let mut spread = Self {
             guess,
-            word,
             operands,
-        }
+            settings: Vec::new(),
+        };
+        spread.settings = spread.first_settings(word);
+        spread
     }
 
     /// The fields that a count might depend on.
@@ -100,15 +103,15 @@ impl<'a> Spread<'a> {
             .collect()
     }
 
-    fn settings(&self) -> Vec<u128> {
+    fn first_settings(&self, word: u128) -> Vec<u128> {
         let mut random = Rng::with_seed(0);
         let selectors = self.selectors();
         let drawn = (0..40).map(|_| {
             selectors
                 .iter()
-                .fold(self.word, |word, field| field.set(word, random.u64(..)))
+                .fold(word, |word, field| field.set(word, random.u64(..)))
         });
-        std::iter::once(self.word)
+        std::iter::once(word)
             .chain(drawn)
             .filter(|&word| self.guess.takes(word))
             .take(SETTINGS)
@@ -179,7 +182,7 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
                 .iter()
                 .any(|known| known.mnemonic == form.mnemonic() && known.operand.is_none())
     };
-    let spreads: Vec<(usize, Spread)> = guesses
+    let mut spreads: Vec<(usize, Spread)> = guesses
         .iter()
         .map(Spread::of)
         .enumerate()
@@ -194,12 +197,43 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
         fields
             .flat_map(|field| {
                 spread
-                    .settings()
-                    .into_iter()
-                    .map(move |word| (field, spread.values(word, field).collect()))
+                    .settings
+                    .iter()
+                    .map(move |&word| (field, spread.values(word, field).collect()))
             })
             .collect()
     };
+    answers.ask(
+        &life_ranges,
+        spreads
+            .iter()
+            .flat_map(|(_, spread)| lines(spread))
+            .flat_map(|(_, words)| words),
+    )?;
+    // One field can mask another, as `.F16` does a texture's components. The widest settings mask the least.
+    for (_, spread) in &mut spreads {
+        let words: Vec<u128> = lines(spread)
+            .into_iter()
+            .flat_map(|(_, words)| words)
+            .collect();
+        let width = |operand, word| {
+            answers
+                .role(spread, operand, word)
+                .map(|role| role.read.max(role.written))
+        };
+        let widest = |operand| {
+            words
+                .iter()
+                .copied()
+                .chain(spread.settings.first().copied())
+                .max_by_key(|&word| width(operand, word))
+        };
+        let widest: Vec<u128> = (0..spread.operands.len())
+            .filter_map(widest)
+            .filter(|word| !spread.settings.contains(word))
+            .collect();
+        spread.settings.extend(widest);
+    }
     answers.ask(
         &life_ranges,
         spreads
@@ -231,7 +265,7 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
                 )
             })?;
             // A combination that one setting of the other fields forbids may be valid in another.
-            let settings = spread.settings();
+            let settings = &spread.settings;
             let words: Vec<Option<u128>> = (0..1 << field.width())
                 .map(|value| {
                     settings

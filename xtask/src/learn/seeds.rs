@@ -7,6 +7,8 @@ use gpuasm_sass_engine::bits::{Pattern, Run};
 use gpuasm_sass_engine::control;
 use gpuasm_sass_engine::description::{Description, Item};
 
+use gpuasm_sass_engine::tables::InstructionSet;
+
 use super::prober::Prober;
 use super::real::RealCode;
 use super::{LAYOUT, USUAL_CONTROL, bit};
@@ -44,6 +46,30 @@ pub fn normalise(word: u128) -> u128 {
 /// `word` with one to three bits flipped.
 pub fn mutate(word: u128, random: &mut Rng) -> u128 {
     word ^ (0..random.usize(1..=3)).fold(0, |flips, _| flips | bit(random.u8(..128)))
+}
+
+/// Words at or near every form, with random fields, whether or not compilers use it.
+pub fn drawn_words(set: InstructionSet, count: usize, random: &mut Rng) -> Vec<u128> {
+    let patterns: Vec<_> = set.patterns().collect();
+    let draw = |&(fixed, hidden): &(Pattern, Pattern)| {
+        let filling = if random.bool() {
+            random.u128(..)
+        } else {
+            random.u128(..) & random.u128(..)
+        };
+        let word = fixed.force(if random.bool() {
+            hidden.force(filling)
+        } else {
+            filling
+        });
+        let word = if random.bool() {
+            mutate(word, random)
+        } else {
+            word
+        };
+        normalise(word) & !control::REUSE.mask()
+    };
+    patterns.iter().cycle().take(count).map(draw).collect()
 }
 
 /// The `index`th filling: from empty to half full, with and without bit 91, which extends the opcode.

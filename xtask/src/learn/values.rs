@@ -30,6 +30,7 @@ pub fn fit(base: &Base, index: usize) -> Option<Item> {
             style,
             shift: 0,
             bias: 0,
+            quiet: false,
         }));
     }
 
@@ -98,6 +99,7 @@ pub fn fit(base: &Base, index: usize) -> Option<Item> {
                 style,
                 shift,
                 bias: bias.try_into().ok()?,
+                quiet: false,
             })
         }
     })

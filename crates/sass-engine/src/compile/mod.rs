@@ -24,7 +24,7 @@ pub struct Compiler {
     arrays: Arrays,
     /// Where each stretch already stands, by the name of its element type and its bytes.
     stored: FxHashMap<(&'static str, Vec<u8>), Slice>,
-    items: FxHashMap<(Item, NumberKind, u32), u32>,
+    items: FxHashMap<(Item, NumberKind, u16), u32>,
     register_names: FxHashMap<(File, u8, u8, u32, bool), u32>,
 }
 
@@ -150,13 +150,14 @@ impl Compiler {
             mnemonic: self.store(form.mnemonic().as_bytes(), |arrays| &mut arrays.text),
             guard: form.guard.map_or(0, |file| file as u32 + 1),
             branch,
-            padding: [0; 3],
+            scoreboards: control::CODE.get(form.scoreboards) as u32,
+            padding: [0; 2],
             descriptor: descriptor.map_or(0, |id| id + 1),
         };
         self.store(&[compiled], |arrays| &mut arrays.forms).start
     }
 
-    fn item(&mut self, item: &Item, number_kind: NumberKind, reuse: u32) -> u32 {
+    fn item(&mut self, item: &Item, number_kind: NumberKind, reuse: u16) -> u32 {
         let key = (item.clone(), number_kind, reuse);
         if let Some(&id) = self.items.get(&key) {
             return id;
@@ -179,6 +180,7 @@ impl Compiler {
                 role: number_kind as u8,
                 shift: number.shift,
                 bias: number.bias,
+                quiet: number.quiet.into(),
                 ..blank(kind::NUMBER, number.field)
             },
             Item::Optional { length, omitted } => tables::Item {
@@ -314,7 +316,7 @@ fn number_kind(item: &Item, before: &str) -> NumberKind {
 }
 
 /// One more than the `.reuse` flag that follows a register before the next value; 0 for none.
-fn reuse_flag(item: &Item, following: &[Item]) -> u32 {
+fn reuse_flag(item: &Item, following: &[Item]) -> u16 {
     let suffixes = following
         .iter()
         .take_while(|item| !matches!(item, Item::Register(_) | Item::Number(_)));
@@ -323,7 +325,7 @@ fn reuse_flag(item: &Item, following: &[Item]) -> u32 {
         .find(|&flags| flags != 0);
     flags
         .filter(|_| matches!(item, Item::Register(_)))
-        .map_or(0, |flags| flags.trailing_zeros() + 1)
+        .map_or(0, |flags| flags.trailing_zeros() as u16 + 1)
 }
 
 /// For each key of `bits` bits, and one more, where its elements start in `sorted`.

@@ -43,6 +43,8 @@ pub struct Form {
     pub guard: Option<File>,
     /// A uniform register pair with the memory descriptor, which the vendor's text leaves out.
     pub descriptor: Option<Field>,
+    /// The scoreboard fields of the control code that it takes notice of, as its latency varies.
+    pub scoreboards: u128,
     /// What compilers put into the bits that print nothing.
     pub default: u128,
     /// Combinations that the fields allow and the vendor does not.
@@ -140,6 +142,8 @@ pub struct NumberField {
     pub shift: u8,
     /// See `shift`.
     pub bias: i32,
+    /// Whether every NaN is printed as a quiet one, as by nvdisasm 12.9.
+    pub quiet: bool,
 }
 
 /// How the bits of a number are read and printed.

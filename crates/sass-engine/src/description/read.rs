@@ -6,6 +6,7 @@ use super::{
     Choice, Count, Description, Form, Item, NumberField, RegisterField, Rule, Spelling, Style,
 };
 use crate::bits::{Field, Pattern, unsigned};
+use crate::control;
 use crate::operand::File;
 
 /// The description called `name`, with all that it inherits. `load` gives the text of a description.
@@ -108,6 +109,11 @@ impl Reader {
                         patterns,
                     });
                 }
+                "signals" if rest == "read" => form.scoreboards |= control::READ.mask(),
+                "signals" if rest == "write" => form.scoreboards |= control::WRITE.mask(),
+                "signals" if rest == "both" => {
+                    form.scoreboards = control::READ.mask() | control::WRITE.mask()
+                }
                 "seen" => form.seen = true,
                 _ => return Err(format!("unknown property `{keyword}`")),
             }
@@ -177,7 +183,7 @@ impl Reader {
         let mut words = rest.split(' ');
         let kind = words.next().unwrap_or_default();
         let (mut shift, mut bias, mut access, mut count) = (0, 0, "", Count::always(1));
-        let mut inverted = false;
+        let (mut inverted, mut quiet) = (false, false);
         while let Some(word) = words.next() {
             let bad = |_| format!("`{word}` is not understood");
             match word.split_at_checked(1).unwrap_or_default() {
@@ -185,6 +191,7 @@ impl Reader {
                 ("+" | "-", _) => bias = word.parse().map_err(bad)?,
                 ("r" | "w", _) => access = word,
                 _ if word == "inverted" => inverted = true,
+                _ if word == "quiet" => quiet = true,
                 ("x", "") => {
                     let (field, values) = words
                         .next()
@@ -225,6 +232,7 @@ impl Reader {
             style,
             shift,
             bias,
+            quiet,
         }))
     }
 }

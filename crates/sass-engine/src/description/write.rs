@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Description, Form, Item, Spelling, Style};
 use crate::bits::Pattern;
+use crate::control;
 use crate::operand::File;
 use crate::token::key;
 
@@ -79,6 +80,12 @@ impl Writer {
             parts.push(format!("guard {}", form.guard.map_or("none", File::prefix)));
         }
         parts.extend(form.descriptor.map(|field| format!("descriptor {field}")));
+        match [control::READ, control::WRITE].map(|run| run.get(form.scoreboards) != 0) {
+            [true, true] => parts.push("signals both".into()),
+            [true, false] => parts.push("signals read".into()),
+            [false, true] => parts.push("signals write".into()),
+            [false, false] => {}
+        }
         if form.default != 0 {
             parts.push(format!(
                 "default {}",
@@ -137,9 +144,10 @@ impl Writer {
                     format!("<{} {}{count}>", register.field, kind.trim_end())
                 }
                 Item::Number(number) => format!(
-                    "<{} {}{}>",
+                    "<{} {}{}{}>",
                     number.field,
                     Style::ALL[number.style.index()].1,
+                    if number.quiet { " quiet" } else { "" },
                     scaling(number.shift, number.bias)
                 ),
                 Item::Optional { length, omitted } => format!(
