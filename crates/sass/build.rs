@@ -18,7 +18,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut compiler = Compiler::default();
     let mut targets = Vec::new();
     for (index, architecture) in Architecture::list(&list).iter().enumerate() {
-        let description = description::read(architecture.name(), &load)?;
+        // The hand-kept forms of an architecture are read as its child, so that no other inherits them.
+        let unlisted = fs::read_to_string(format!("descriptions/{}.unlisted", architecture.name()))
+            .unwrap_or_default();
+        let whole = format!("parent {}\n{unlisted}", architecture.name());
+        let description = description::read("unlisted", &|name| {
+            if name == "unlisted" {
+                Ok(whole.clone())
+            } else {
+                load(name)
+            }
+        })?;
         description
             .check()
             .map_err(|fault| format!("{}: {fault}", architecture.name()))?;

@@ -39,7 +39,7 @@ impl Run {
     /// The largest value that the run holds.
     #[inline]
     pub const fn max(self) -> u64 {
-        ((1u128 << (self.width & 127)) - 1) as u64
+        !u64::MAX.unbounded_shl(self.width as u32)
     }
 
     /// The run's bits, in place.
@@ -127,11 +127,16 @@ impl Field {
     }
 
     /// The field's value in `word`.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, word: u128) -> u64 {
         if self.0[1].width == 0 {
-            return self.0[0].get(word);
+            self.0[0].get(word)
+        } else {
+            self.gather(word)
         }
+    }
+
+    fn gather(&self, word: u128) -> u64 {
         let (mut value, mut done) = (0, 0);
         for run in self.runs() {
             value |= run.get(word) << done;
@@ -141,11 +146,16 @@ impl Field {
     }
 
     /// A word that holds the low bits of `value` in this field.
-    #[inline]
+    #[inline(always)]
     pub fn place(&self, value: u64) -> u128 {
         if self.0[1].width == 0 {
-            return self.0[0].place(value);
+            self.0[0].place(value)
+        } else {
+            self.scatter(value)
         }
+    }
+
+    fn scatter(&self, value: u64) -> u128 {
         let (mut word, mut done) = (0, 0);
         for run in self.runs() {
             word |= run.place(value >> done);

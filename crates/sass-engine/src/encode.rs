@@ -111,9 +111,7 @@ impl<'a, O: Observer<'a>> Matcher<'a, '_, O> {
                                 continue;
                             }
                         }
-                        let Some(next) =
-                            partial.with(item.mask, item.field.place(alternative.value.into()))
-                        else {
+                        let Some(next) = partial.with(item.mask, alternative.bits) else {
                             self.observer.fault(at, Some(item), Fault::Unexpected);
                             continue;
                         };

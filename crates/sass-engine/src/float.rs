@@ -128,7 +128,7 @@ impl Format {
         if is("INF") {
             return Ok(sign | self.infinity());
         } else if is("QNAN") {
-            // The payloads that compilers write: all ones for a positive NaN, none for a negative one.
+            // The GPU's own NaN has a payload of all ones. The usual negative one has none.
             return Ok(if sign == 0 {
                 self.sign() - 1
             } else {

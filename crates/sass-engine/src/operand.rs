@@ -163,6 +163,9 @@ pub enum Named {
     },
 }
 
+/// Compilers usually keep the memory descriptor in `UR4`.
+pub(crate) const DEFAULT_DESCRIPTOR: u8 = 4;
+
 /// Gives meaning to the names in a statement. `()` knows none.
 pub trait Names {
     /// The value of a label, symbol or expression that stands where a number may. For a branch it
@@ -177,7 +180,7 @@ pub trait Names {
 
     /// The uniform register pair with the memory descriptor, for an access that names none.
     fn descriptor(&mut self) -> Result<u8, String> {
-        Ok(4)
+        Ok(DEFAULT_DESCRIPTOR)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::bits::{Pattern, assignment};
 use crate::control::{self, Control};
 use crate::decode::{Decoded, guard_bits};
 use crate::encode::register_bits;
-use crate::operand::{File, Guard, Named, Names, ParseError, Register};
+use crate::operand::{DEFAULT_DESCRIPTOR, File, Guard, Named, Names, ParseError, Register};
 use crate::tables::{Form, InstructionSet};
 use crate::token::{Class, Lexer, Token, Tokens, key, register};
 
@@ -267,9 +267,12 @@ impl<'a> InstructionSet<'a> {
             .control
             .unwrap_or(Control::UNSCHEDULED)
             .apply(self.architecture.guard.place(guard));
+        // A `?bits` suffix can turn the line into a form with no descriptor, so the source is not asked for one.
+        let named = extras
+            .descriptor
+            .or((extras.bits.mask != 0).then_some(DEFAULT_DESCRIPTOR));
         let mut descriptor = || {
-            extras
-                .descriptor
+            named
                 .map_or_else(|| names.descriptor(), Ok)
                 .map_err(|message| ParseError::new(whole(), message))
         };
@@ -327,7 +330,7 @@ impl<'a> InstructionSet<'a> {
         descriptor: &mut dyn FnMut() -> Result<u8, ParseError>,
     ) -> Result<(&'a Form, u128), ParseError> {
         let explain = |tokens: &[Token]| self.explain(tokens, text, address, start);
-        let Some(trial) = with_descriptor(tokens, 4) else {
+        let Some(trial) = with_descriptor(tokens, DEFAULT_DESCRIPTOR) else {
             return Err(explain(tokens));
         };
         if self.encode(&trial, text, address, start).is_none() {
@@ -364,7 +367,7 @@ impl<'a> InstructionSet<'a> {
         }
         let [written, meant] = [plain, decoded].map(|decoded| {
             let mut text = Vec::new();
-            self.write_text(&decoded, address, None, &mut text);
+            self.write_text(&decoded, address, None, 0, &mut text);
             text
         });
         let descriptor = |decoded: &Decoded| {

@@ -67,6 +67,8 @@ pub(crate) struct Form {
     pub hidden: Pattern,
     /// In `ids`: all its items.
     pub items: Slice,
+    /// One for each item.
+    pub steps: Slice,
     /// In `ids`: the choices that have invalid values.
     pub partial: Slice,
     /// In `ids`: the registers that can be wider than one.
@@ -80,7 +82,9 @@ pub(crate) struct Form {
     pub branch: u32,
     /// The scoreboard fields that it takes notice of, as bits of the control code.
     pub scoreboards: u32,
-    pub padding: [u32; 2],
+    /// 1 if nvdisasm prints an empty line for it.
+    pub unlisted: u32,
+    pub padding: [u32; 3],
     /// One more than the hidden descriptor's item; 0 for none.
     pub descriptor: u32,
 }
@@ -182,21 +186,42 @@ impl Item {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub(crate) struct Entry {
-    pub start: u32,
-    pub length: u16,
-    pub flags: u16,
+    /// The text if it fits, and else where it starts in `text`.
+    pub bytes: [u8; Entry::INLINE],
+    pub length: u8,
+    pub flags: u8,
+}
+
+/// What the printer needs of an item, in a tenth of the space.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub(crate) struct Step {
+    pub first: u32,
+    /// The field's bits, shifted down.
+    pub mask: u16,
+    pub low: u8,
+    /// 1 if the item is a choice or a register with its bits in one run and all its text inline.
+    pub quick: u8,
 }
 
 impl Entry {
-    pub const INVALID: u16 = 1;
+    pub const INLINE: usize = 14;
+    pub const INVALID: u8 = 1;
     /// The text stands for another value.
-    pub const SECONDARY: u16 = 2;
+    pub const SECONDARY: u8 = 2;
+
+    #[inline]
+    pub fn is_inline(&self) -> bool {
+        usize::from(self.length) <= Self::INLINE
+    }
 }
 
 /// The tokens of one value of a choice.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub(crate) struct Alternative {
+    /// The value, in place.
+    pub bits: u128,
     /// The first key, repeated here to spare most mismatches a look into `keys`.
     pub first_key: u64,
     pub keys: u32,
@@ -260,7 +285,7 @@ macro_rules! arrays {
 }
 
 arrays! {
-    architectures: Architecture, readings: Reading, variants: Variant, forms: Form, items: Item, ids: u32, entries: Entry,
+    architectures: Architecture, readings: Reading, variants: Variant, forms: Form, items: Item, steps: Step, ids: u32, entries: Entry,
     alternatives: Alternative, keys: u64, rules: Rule, patterns: Pattern, text: u8
 }
 
@@ -298,11 +323,17 @@ impl<'a> Tables<'a> {
     }
 
     pub(crate) fn spelling(&self, item: &Item, value: u64) -> &'a str {
-        let entry = self.entry(item, value);
-        self.str(Slice {
-            start: entry.start,
-            length: entry.length.into(),
-        })
+        std::str::from_utf8(self.entry_text(self.entry(item, value)))
+            .expect("descriptions are text")
+    }
+
+    pub(crate) fn entry_text(&self, entry: &'a Entry) -> &'a [u8] {
+        let text = if entry.is_inline() {
+            &entry.bytes
+        } else {
+            &self.text[bytemuck::pod_read_unaligned::<u32>(&entry.bytes[..4]) as usize..]
+        };
+        &text[..entry.length.into()]
     }
 
     /// How many registers the operand covers in `word`.

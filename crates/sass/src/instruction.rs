@@ -167,7 +167,7 @@ impl Instruction {
             .write_source(&self.decoded(), address, symbol, out);
     }
 
-    /// Appends the text that nvdisasm prints for the bare word, through the `;`.
+    /// Appends the text that nvdisasm prints for the bare word, through the `;`. For `F2FP` on sm_75 that is nothing.
     #[inline]
     pub fn write_listing(&self, address: u64, out: &mut Vec<u8>) {
         self.target

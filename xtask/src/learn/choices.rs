@@ -180,7 +180,7 @@ async fn group(
         };
         match [(a, b), (b, a)].into_iter().find(adds_up) {
             Some((first, second)) => precedes.push((bit(first.0), bit(second.0))),
-            None if (bit(a.0) | bit(b.0)) & control::REUSE.mask() != 0 => {}
+            None if ((bit(a.0) | bit(b.0)) & control::REUSE.mask()).count_ones() == 1 => {}
             None => bound.push(bit(a.0) | bit(b.0)),
         }
     }

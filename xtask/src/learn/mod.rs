@@ -93,7 +93,11 @@ pub fn learn(target: &str) -> Result<()> {
         .filter_map(|child| Some((child.name(), load(child.name()).ok()?)))
         .collect();
 
-    let description = derive(architecture, parent.as_ref())?;
+    let others = architectures
+        .iter()
+        .filter(|other| other.name() != architecture.name());
+    let others: Vec<Description> = others.filter_map(|other| load(other.name()).ok()).collect();
+    let description = derive(architecture, parent.as_ref(), &others)?;
     description.check().map_err(|fault| anyhow!(fault))?;
     let save = |name: &str, description, parent| {
         fs::write(
@@ -113,11 +117,15 @@ pub fn learn(target: &str) -> Result<()> {
     Ok(())
 }
 
-fn derive(architecture: &Architecture, parent: Option<&Description>) -> Result<Description> {
+fn derive(
+    architecture: &Architecture,
+    parent: Option<&Description>,
+    others: &[Description],
+) -> Result<Description> {
     let name = architecture.name();
     let real = RealCode::load(&architecture.targets)?;
     let prober = Prober::new(name)?;
-    let seeds = prober.run(seeds::find(&prober, parent, &real))?;
+    let seeds = prober.run(seeds::find(&prober, others, &real))?;
     let inherited = |opcode| {
         parent
             .and_then(|parent| parent.opcodes.get(&opcode))

@@ -15,7 +15,7 @@ use super::reading::{Piece, Reading};
 use super::refine::{Refiner, Remedy};
 use super::{LAYOUT, bit};
 
-const MOST_ROUNDS: u64 = 16;
+const MOST_ROUNDS: u64 = 24;
 /// So many unexplained words are looked at to pick the next bases from.
 const MOST_CONSIDERED: usize = 3000;
 

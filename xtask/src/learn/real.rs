@@ -13,7 +13,10 @@ use rustc_hash::FxHashMap;
 
 use super::seeds::normalise;
 use super::{LAYOUT, bit};
-use crate::{corpus, kernels, nvidia};
+use crate::{cache, corpus, kernels, nvidia, product};
+
+/// The first target of the pinned nvcc.
+const OLDEST_NVCC: u32 = 75;
 
 /// Every word in the code of a cubin.
 pub fn words_of(path: &Path) -> Result<Vec<u128>> {
@@ -46,8 +49,9 @@ pub fn cubins(targets: &[&str]) -> Result<Vec<PathBuf>> {
     for &sm in &numbers {
         paths.extend(corpus::cubins(sm)?);
     }
-    // The pinned nvcc starts at sm_75.
-    if numbers.first() >= Some(&75) {
+    if numbers.first() < Some(&OLDEST_NVCC) {
+        paths.extend(through_ptx(targets[0])?);
+    } else {
         let richest = targets
             .iter()
             .find(|target| target.ends_with('a'))
@@ -61,7 +65,45 @@ pub fn cubins(targets: &[&str]) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The distinct words of the libraries and the project's kernels, without guard, control code and reuse flags.
+/// Those of the project's kernels that the older ptxas compiles for `target` from nvcc's oldest PTX.
+fn through_ptx(target: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for source in cache::files_in(&product::root().join("tests/kernels"))? {
+        let Ok(ptx) = kernels::nvcc(
+            &source,
+            &["-ptx", "-arch", &format!("compute_{OLDEST_NVCC}")],
+            "kernel.ptx",
+        ) else {
+            continue;
+        };
+        let text = std::fs::read_to_string(&ptx)?;
+        let Some((_, body)) = text.split_once(".address_size") else {
+            continue;
+        };
+        let (older, cubin) = (
+            ptx.with_file_name(format!("{target}.ptx")),
+            ptx.with_file_name(format!("{target}.cubin")),
+        );
+        std::fs::write(
+            &older,
+            format!(".version 8.8\n.target {target}\n.address_size{body}"),
+        )?;
+        let mut ptxas = nvidia::command("ptxas", nvidia::sm_number(target)?)?;
+        if cubin.exists()
+            || ptxas
+                .args(["-arch", target, "-o"])
+                .args([&cubin, &older])
+                .output()?
+                .status
+                .success()
+        {
+            paths.push(cubin);
+        }
+    }
+    Ok(paths)
+}
+
+/// The distinct words of the libraries and the project's kernels, without guard and control code.
 pub struct RealCode(Vec<u128>);
 
 impl RealCode {
@@ -69,10 +111,7 @@ impl RealCode {
     pub fn load(targets: &[&str]) -> Result<Self> {
         let mut words = Vec::new();
         for path in cubins(targets)? {
-            let mut own: Vec<u128> = words_of(&path)?
-                .into_iter()
-                .map(|word| normalise(word) & !control::REUSE.mask())
-                .collect();
+            let mut own: Vec<u128> = words_of(&path)?.into_iter().map(normalise).collect();
             own.sort_unstable();
             own.dedup();
             words.extend(own);
@@ -85,7 +124,7 @@ impl RealCode {
     /// Up to `most` words for each opcode, with as many different modifiers as there are.
     pub fn examples(&self, most: usize) -> BTreeMap<u64, Vec<u128>> {
         let mut examples: BTreeMap<u64, BTreeMap<u128, u128>> = BTreeMap::new();
-        for &word in &self.0 {
+        for word in self.0.iter().map(|word| word & !control::REUSE.mask()) {
             examples
                 .entry(LAYOUT.opcode.get(word))
                 .or_default()
@@ -145,7 +184,7 @@ impl RealCode {
             uses.insert(unranked(choice), primary.collect());
         }
         for (form, words) in description.opcodes.values_mut().flatten().zip(&by_form) {
-            let hidden = form.hidden(&LAYOUT);
+            let hidden = form.hidden(&LAYOUT) & !control::REUSE.mask();
             let mut counts: BTreeMap<u128, usize> = BTreeMap::new();
             words
                 .iter()

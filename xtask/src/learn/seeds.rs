@@ -1,4 +1,4 @@
-//! The words that learning starts from: a sweep of all opcodes, the parent's forms, and real code.
+//! The words that learning starts from: a sweep of all opcodes, the forms of other architectures, and real code.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -88,7 +88,7 @@ fn filling(index: usize, random: &mut Rng) -> u128 {
 /// Words for each opcode that nvdisasm knows.
 pub async fn find(
     prober: &Prober,
-    parent: Option<&Description>,
+    others: &[Description],
     real: &RealCode,
 ) -> BTreeMap<u64, Vec<u128>> {
     let mut random = Rng::with_seed(0);
@@ -103,7 +103,7 @@ pub async fn find(
                 .map(move |&word| LAYOUT.opcode.set(word, opcode))
         })
         .collect();
-    for (&opcode, forms) in parent.iter().flat_map(|parent| &parent.opcodes) {
+    for (&opcode, forms) in others.iter().flat_map(|other| &other.opcodes) {
         words.extend(forms.iter().map(|form| {
             let first_valid = |item: &Item| match item {
                 Item::Choice(choice) => choice.field.place(
@@ -127,6 +127,8 @@ pub async fn find(
             )
         }));
     }
+    words.sort_unstable();
+    words.dedup();
     let mut mutations = Vec::new();
     for (opcode, examples) in real.examples(REAL_WORDS) {
         let mut random = Rng::with_seed(opcode);

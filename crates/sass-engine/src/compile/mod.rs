@@ -11,10 +11,10 @@ use crate::description::{
     Choice, Count, Description, Form, Item, Layout, RegisterField, Spelling, Style,
 };
 use crate::operand::{File, NumberKind, Register};
-use crate::print::CHUNK;
+
 use crate::tables::{
-    self, Alternative, Architecture, Arrays, BUCKET_BITS, Entry, Reading, Slice, Tables, Variant,
-    kind,
+    self, Alternative, Architecture, Arrays, BUCKET_BITS, Entry, Reading, Slice, Step, Tables,
+    Variant, kind,
 };
 use crate::token::{Class, Token, plain_tokens};
 
@@ -70,8 +70,6 @@ impl Compiler {
             keywords: self.store(&index.keywords, |arrays| &mut arrays.keys),
         };
         self.arrays.architectures.push(architecture);
-        // The printer copies whole chunks.
-        self.arrays.text.extend([0; CHUNK]);
     }
 
     /// The tables of all that was added.
@@ -137,6 +135,7 @@ impl Compiler {
                 required: rule.required.into(),
             })
             .collect();
+        let steps: Vec<Step> = items.iter().map(|&id| self.step(id)).collect();
         let compiled = tables::Form {
             fixed: Pattern::of(
                 layout.opcode.set(form.fixed.value, opcode),
@@ -144,6 +143,7 @@ impl Compiler {
             ),
             hidden: Pattern::of(form.default, form.hidden(layout)),
             items: self.store(&items, |arrays| &mut arrays.ids),
+            steps: self.store(&steps, |arrays| &mut arrays.steps),
             partial: self.store(&partial, |arrays| &mut arrays.ids),
             wide: self.store(&wide, |arrays| &mut arrays.ids),
             rules: self.store(&rules, |arrays| &mut arrays.rules),
@@ -151,7 +151,8 @@ impl Compiler {
             guard: form.guard.map_or(0, |file| file as u32 + 1),
             branch,
             scoreboards: control::CODE.get(form.scoreboards) as u32,
-            padding: [0; 2],
+            unlisted: form.unlisted.into(),
+            padding: [0; 3],
             descriptor: descriptor.map_or(0, |id| id + 1),
         };
         self.store(&[compiled], |arrays| &mut arrays.forms).start
@@ -194,12 +195,40 @@ impl Compiler {
         id
     }
 
-    fn entry(&mut self, text: &str, flags: u16) -> Entry {
-        Entry {
-            start: self.store(text.as_bytes(), |arrays| &mut arrays.text).start,
-            length: text.len() as u16,
-            flags,
+    fn step(&self, id: u32) -> Step {
+        let item = &self.arrays.items[id as usize];
+        let low = item.mask.trailing_zeros() as u8 % 128;
+        let is_quick = item.kind <= kind::REGISTER
+            && item.width <= 16
+            && Field::of(low..low + item.width as u8) == Some(item.field)
+            && self.arrays.entries[item.first as usize..][..1 << item.width]
+                .iter()
+                .all(Entry::is_inline);
+        if is_quick {
+            Step {
+                first: item.first,
+                mask: (item.mask >> low) as u16,
+                low,
+                quick: 1,
+            }
+        } else {
+            Step::default()
         }
+    }
+
+    fn entry(&mut self, text: &str, flags: u8) -> Entry {
+        let mut entry = Entry {
+            bytes: [0; _],
+            length: text.len() as u8,
+            flags,
+        };
+        if entry.is_inline() {
+            entry.bytes[..text.len()].copy_from_slice(text.as_bytes());
+        } else {
+            let start = self.store(text.as_bytes(), |arrays| &mut arrays.text).start;
+            entry.bytes[..4].copy_from_slice(&start.to_ne_bytes());
+        }
+        entry
     }
 
     fn choice(&mut self, choice: &Choice) -> tables::Item {
@@ -212,6 +241,7 @@ impl Compiler {
             let keys: Vec<u64> = tokens(text).iter().map(|token| token.key).collect();
             let start = self.store(&keys, |arrays| &mut arrays.keys).start;
             let alternative = Alternative {
+                bits: choice.field.place(value as u64),
                 first_key: keys.first().copied().unwrap_or(0),
                 keys: start,
                 length: keys.len() as u16,
@@ -320,9 +350,18 @@ fn reuse_flag(item: &Item, following: &[Item]) -> u16 {
     let suffixes = following
         .iter()
         .take_while(|item| !matches!(item, Item::Register(_) | Item::Number(_)));
-    let flags = suffixes
-        .map(|suffix| control::REUSE.get(suffix.mask()))
-        .find(|&flags| flags != 0);
+    let flag = |suffix: &Item| {
+        let Item::Choice(choice) = suffix else {
+            return None;
+        };
+        let value = choice.spellings.iter().position(|spelling| {
+            spelling
+                .as_ref()
+                .is_some_and(|spelling| spelling.text == ".reuse" && !spelling.secondary)
+        })?;
+        Some(control::REUSE.get(choice.field.place(value as u64)))
+    };
+    let flags = suffixes.filter_map(flag).next();
     flags
         .filter(|_| matches!(item, Item::Register(_)))
         .map_or(0, |flags| flags.trailing_zeros() as u16 + 1)

@@ -74,7 +74,15 @@ pub(super) fn index(forms: &[(u64, &Form)]) -> Index {
     }
     keywords.sort_unstable();
     keywords.dedup();
-    variants.sort_by_key(|(variant, _)| (variant.signature, !forms[variant.form as usize].1.seen));
+    variants.sort_by_key(|(variant, _)| {
+        let (_, form) = forms[variant.form as usize];
+        (
+            variant.signature,
+            form.descriptor.is_none(),
+            !form.seen,
+            variant.omitted.count_ones(),
+        )
+    });
 
     let mut ambiguous = vec![0; forms.len()];
     for rivals in variants.chunk_by(|(a, _), (b, _)| a.signature == b.signature) {
@@ -170,9 +178,13 @@ impl<'a> Language<'a> {
                 let varies = first.iter().any(|tokens| tokens.len() != first[0].len());
                 varies && {
                     let own = keys(first);
+                    let is_wall = |spellings: &Spellings| {
+                        spellings.iter().all(|tokens| !tokens.is_empty())
+                            && own.is_disjoint(&keys(spellings))
+                    };
                     let later = self.parts[index + 1..]
                         .iter()
-                        .take_while(|(later, _)| *later == place);
+                        .take_while(|(later, spellings)| *later == place && !is_wall(spellings));
                     later
                         .filter(|(_, spellings)| spellings.len() > 1)
                         .any(|(_, spellings)| !own.is_disjoint(&keys(spellings)))

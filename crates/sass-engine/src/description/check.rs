@@ -6,6 +6,7 @@ use crate::token::plain_tokens;
 
 /// An instruction's omitted operands are a number below 32.
 const MOST_OPTIONALS: usize = 5;
+const LONGEST_TEXT: usize = u8::MAX as usize;
 
 impl Description {
     /// Checks that no fields overlap and that each form has words of its own.
@@ -85,6 +86,7 @@ impl Form {
 
 fn check_item(item: &Item, following: &[Item]) -> Result<(), String> {
     let fault = match item {
+        Item::Text(text) if text.len() > LONGEST_TEXT => "a text is too long",
         Item::Text(text) => {
             return plain_tokens(text)
                 .map(drop)
@@ -94,9 +96,10 @@ fn check_item(item: &Item, following: &[Item]) -> Result<(), String> {
             "a choice lacks a spelling for each value"
         }
         Item::Choice(choice) => {
-            let is_plain = |text| {
-                plain_tokens(text)
-                    .is_ok_and(|tokens| tokens.iter().all(|token| token.shape().is_none()))
+            let is_plain = |text: &str| {
+                text.len() <= LONGEST_TEXT
+                    && plain_tokens(text)
+                        .is_ok_and(|tokens| tokens.iter().all(|token| token.shape().is_none()))
             };
             if choice
                 .spellings

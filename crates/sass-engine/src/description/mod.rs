@@ -51,6 +51,8 @@ pub struct Form {
     pub rules: Vec<Rule>,
     /// Whether compilers write it. Such a form wins where two share a spelling.
     pub seen: bool,
+    /// Whether nvdisasm prints an empty line for it.
+    pub unlisted: bool,
 }
 
 /// One stretch of a form's text.

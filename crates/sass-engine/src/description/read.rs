@@ -115,6 +115,7 @@ impl Reader {
                     form.scoreboards = control::READ.mask() | control::WRITE.mask()
                 }
                 "seen" => form.seen = true,
+                "unlisted" => form.unlisted = true,
                 _ => return Err(format!("unknown property `{keyword}`")),
             }
         }

@@ -101,6 +101,7 @@ impl Writer {
             ));
         }
         parts.extend(form.seen.then(|| "seen".into()));
+        parts.extend(form.unlisted.then(|| "unlisted".into()));
         parts.join(" ; ")
     }
 
