@@ -249,9 +249,14 @@ impl<'a> InstructionSet<'a> {
         tokens: &[Token],
         text: &str,
         address: u64,
-        start: u128,
-    ) -> Option<(&'a Form, u128)> {
-        let (tables, architecture) = (self.tables, self.architecture);
+        start: u128) -> Option<(&'a Form, u128)> {
+self.encode_among(tokens, text, address, start, |_| true)
+}
+
+/// The same, among the forms that `admits` accepts.
+#[inline]
+pub(crate) fn encode_among(&self, tokens: &[Token], text: &str, address: u64, start: u128, admits: impl Fn(&Form) -> bool) -> Option<(&'a Form, u128)> {
+let (tables, architecture) = (self.tables, self.architecture);
         let signature = signature(tokens.first()?.key, tokens.iter().filter_map(Token::shape));
         let starts =
             &architecture.buckets.of(tables.ids)[(signature >> (64 - BUCKET_BITS)) as usize..];
@@ -261,7 +266,7 @@ impl<'a> InstructionSet<'a> {
             .iter()
             .filter(|variant| variant.signature == signature)
             .find_map(|variant| {
-                let form = &tables.forms[variant.form as usize];
+                let form = Some(&tables.forms[variant.form as usize]).filter(|form| admits(form))?;
                 let word = Matcher {
                     tables,
                     form,

@@ -279,10 +279,8 @@ impl<'a> InstructionSet<'a> {
 
         let (form, mut word) = match self.encode(tokens, text, address, start) {
             Some((form, _)) if extras.descriptor.is_some() && form.descriptor == 0 => {
-                return Err(ParseError::new(
-                    extras.suffixes.clone(),
-                    "this instruction has no hidden descriptor",
-                ));
+                let described = self.encode_among(tokens, text, address, start, |form| form.descriptor != 0);
+described.ok_or_else(|| ParseError::new(extras.suffixes.clone(), "this instruction has no hidden descriptor"))?
             }
             Some(found) => found,
             None => self.encode_with_descriptor(tokens, text, address, start, &mut descriptor)?,

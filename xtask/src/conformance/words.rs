@@ -87,7 +87,7 @@ pub fn run(options: &Options) -> Result<()> {
                     tally.extra
                 );
                 show(&Vec::from_iter(tally.examples.into_values()));
-                if share.is_nan() || share < REQUIRED {
+                if share.is_nan() || share < REQUIRED || tally.misassembled > 0 {
                     failed.push(format!("{target} {kind}"));
                 }
             }
@@ -95,7 +95,11 @@ pub fn run(options: &Options) -> Result<()> {
             survives(target, &[mutated, drawn, arbitrary].concat())?;
         }
     }
-    ensure!(failed.is_empty(), "below {REQUIRED}: {}", failed.join(", "));
+    ensure!(
+        failed.is_empty(),
+        "misassembled, or below {REQUIRED}: {}",
+        failed.join(", ")
+    );
     Ok(())
 }
 

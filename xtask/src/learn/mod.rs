@@ -7,6 +7,7 @@
 
 mod base;
 mod choices;
+mod descriptors;
 mod guess;
 mod life_ranges;
 pub mod nvdisasm;
@@ -28,7 +29,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, anyhow};
 use gpuasm_sass_engine::bits::Field;
 use gpuasm_sass_engine::control;
-use gpuasm_sass_engine::description::{self, Architecture, Description, Form, Item, Layout};
+use gpuasm_sass_engine::description::{self, Architecture, Description, Layout};
 
 use prober::Prober;
 use real::RealCode;
@@ -47,9 +48,6 @@ const USUAL_CONTROL: u128 = control::STALL.place(1)
     | control::NO_YIELD.mask()
     | control::WRITE.mask()
     | control::READ.mask();
-
-/// From sm_80 to sm_89, a global access prints its descriptor only if this bit is set.
-const SHOWS_DESCRIPTOR: u128 = bit(101);
 
 const HEADER: &str =
     "# Written by `cargo xtask learn`. Do not edit; docs/descriptions.md explains the syntax.\n";
@@ -168,7 +166,7 @@ fn derive(
     description
         .opcodes
         .values_mut()
-        .for_each(|forms| find_hidden_descriptors(forms));
+        .for_each(descriptors::find_hidden);
     let mut unknown = real.set_defaults(&mut description, parent);
     let forms: usize = description.opcodes.values().map(Vec::len).sum();
     println!(
@@ -185,27 +183,4 @@ fn derive(
         );
     }
     Ok(description)
-}
-
-/// Gives a form the descriptor that its twin shows.
-fn find_hidden_descriptors(forms: &mut [Form]) {
-    let shown = |form: &Form| {
-        let field = form.items.windows(2).find_map(|pair| {
-            matches!(&pair[0], Item::Text(text) if text.ends_with("desc["))
-                .then(|| pair[1].field())?
-        });
-        Some((
-            form.fixed,
-            field.filter(|_| form.fixed.value & SHOWS_DESCRIPTOR != 0)?,
-        ))
-    };
-    let twins: Vec<_> = forms.iter().filter_map(shown).collect();
-    for form in forms {
-        let hidden = form.hidden(&LAYOUT);
-        let twin = twins.iter().find(|(fixed, field)| {
-            (fixed.value ^ form.fixed.value) & fixed.mask & form.fixed.mask == SHOWS_DESCRIPTOR
-                && field.mask() & !hidden == 0
-        });
-        form.descriptor = twin.map(|&(_, field)| field);
-    }
 }

@@ -4,10 +4,9 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use gpuasm_sass_engine::bits::Pattern;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::LAYOUT;
@@ -16,10 +15,8 @@ use crate::{cache, nvidia};
 /// Batches longer than this are worth a second process.
 const LONG_BATCH: usize = 60_000;
 
-/// Up to sm_75, some `ALD` and `AST` words end the whole run with this message.
+/// Some words end the whole run with this message, which does not say where they are.
 const AMBIGUOUS: &str = "More than one pattern matched";
-/// After so many of them, words that share all their common bits count as refused without being asked about.
-const FATAL_EXAMPLES: usize = 8;
 
 /// Makes the file to disassemble out of bare code.
 type Wrap<'a> = &'a dyn Fn(Vec<u8>) -> Result<Vec<u8>>;
@@ -52,8 +49,7 @@ pub type Answer = Option<Printed>;
 pub struct Nvdisasm {
     program: PathBuf,
     target: String,
-    /// For each opcode, how many of its words were ambiguous and what they have in common.
-    ambiguous: Mutex<FxHashMap<u64, (usize, Pattern)>>,
+    sm: u32,
 }
 
 impl Nvdisasm {
@@ -65,7 +61,7 @@ impl Nvdisasm {
         Ok(Self {
             program,
             target: target.replace("sm_", "SM"),
-            ambiguous: Mutex::default(),
+            sm,
         })
     }
 
@@ -109,7 +105,7 @@ impl Nvdisasm {
     ) -> Result<Vec<Option<T>>> {
         let mut answers = vec![None; words.len()];
         let mut left: Vec<usize> = (0..words.len())
-            .filter(|&index| !self.is_surely_fatal(words[index]))
+            .filter(|&index| !self.is_ambiguous(words[index]))
             .collect();
         while !left.is_empty() {
             let mut file = tempfile::NamedTempFile::new()?;
@@ -133,7 +129,9 @@ impl Nvdisasm {
             }
             let errors = String::from_utf8_lossy(&output.stderr);
             if errors.contains(AMBIGUOUS) {
-                for part in self.narrow_down(words, left) {
+                left.sort_by_key(|&index| LAYOUT.opcode.get(words[index]));
+if left.len() == 1 {eprintln!("DEBUG {:x}", words[left[0]]);}
+for part in left.chunks(left.len().div_ceil(2)).filter(|_| left.len() > 1) {
                     let read = self.run(
                         &part.iter().map(|&index| words[index]).collect::<Vec<_>>(),
                         options,
@@ -164,36 +162,9 @@ impl Nvdisasm {
         Ok(answers)
     }
 
-    /// The parts in which to look for the ambiguous words among `left`, which nvdisasm does not name.
-    fn narrow_down(&self, words: &[u128], mut left: Vec<usize>) -> Vec<Vec<usize>> {
-        let mut ambiguous = self.ambiguous.lock().expect("no panic holds this lock");
-        let opcode = |index: &usize| LAYOUT.opcode.get(words[*index]);
-        if let [index] = left[..] {
-            let word = words[index];
-            let (count, common) = ambiguous
-                .entry(opcode(&index))
-                .or_insert((0, Pattern::of(word, u128::MAX)));
-            (*count, *common) = (
-                *count + 1,
-                Pattern::of(word, common.mask & !(common.value ^ word)),
-            );
-            return Vec::new();
-        }
-        left.sort_by_key(|index| (ambiguous.contains_key(&opcode(index)), opcode(index)));
-        let innocent = left.partition_point(|index| !ambiguous.contains_key(&opcode(index)));
-        let second = left.split_off(if (1..left.len()).contains(&innocent) {
-            innocent
-        } else {
-            left.len() / 2
-        });
-        vec![left, second]
-    }
-
-    fn is_surely_fatal(&self, word: u128) -> bool {
-        let ambiguous = self.ambiguous.lock().expect("no panic holds this lock");
-        ambiguous
-            .get(&LAYOUT.opcode.get(word))
-            .is_some_and(|(count, common)| *count >= FATAL_EXAMPLES && common.matches(word))
+    /// Whether `word` is known to be [`AMBIGUOUS`]: a 32-bit `ALD` or `AST` with `.P`, `.PHYS` and an address register.
+    fn is_ambiguous(&self, word: u128) -> bool {
+        self.sm <= 75 && matches!(LAYOUT.opcode.get(word), 0x321 | 0x322) && word >> 74 & 0xf == 0xc && word >> 24 & 0xff != 0xff
     }
 }
 

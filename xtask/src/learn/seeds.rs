@@ -13,8 +13,8 @@ use super::prober::Prober;
 use super::real::RealCode;
 use super::{LAYOUT, USUAL_CONTROL, bit};
 
-/// Fillings for every opcode, and more for those that answer.
-const SWEEPS: usize = 28;
+/// Fillings for every opcode, and more for those that answer. `F2F` answers to one filling in thirty.
+const SWEEPS: usize = 150;
 const FILLINGS: usize = 300;
 const REAL_WORDS: usize = 150;
 const MUTATIONS: usize = 600;
