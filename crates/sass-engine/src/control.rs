@@ -72,12 +72,15 @@ impl Control {
         }
     }
 
-    /// `word` with this code. A value past the range of its field is a bug in the caller.
+    /// Whether every value fits its field.
+    #[inline]
+    pub fn is_valid(self) -> bool {
+        self.wait < 64 && self.stall < 16 && self.read.max(self.write) < Some(NO_SCOREBOARD)
+    }
+
+    /// `word` with this code, which must be valid.
     #[inline]
     pub fn apply(self, word: u128) -> u128 {
-        debug_assert!(
-            self.wait < 64 && self.stall < 16 && self.read.max(self.write) < Some(NO_SCOREBOARD)
-        );
         word & !CODE.mask()
             | WAIT.place(self.wait.into())
             | READ.place(self.read.unwrap_or(NO_SCOREBOARD).into())

@@ -227,8 +227,11 @@ pub(crate) fn number_bits(
         (Style::Float(format), Notation::Decimal | Notation::Float) => {
             format.parse(&text[token.span()]).map_err(Fault::Float)
         }
+        (Style::Float(format), Notation::Double) => format
+            .round(f64::from_bits(token.magnitude))
+            .map_err(Fault::Float),
         (Style::Float(_), Notation::Computed) => Err(Fault::ComputedFloat),
-        (_, Notation::Float) => Err(Fault::NotInteger),
+        (_, Notation::Float | Notation::Double) => Err(Fault::NotInteger),
         _ => {
             let distance = token.value() - origin(item, address);
             let (value, (least, greatest)) = (distance >> item.shift, field_range(item));
@@ -249,14 +252,22 @@ impl<'a> InstructionSet<'a> {
         tokens: &[Token],
         text: &str,
         address: u64,
-        start: u128) -> Option<(&'a Form, u128)> {
-self.encode_among(tokens, text, address, start, |_| true)
-}
+        start: u128,
+    ) -> Option<(&'a Form, u128)> {
+        self.encode_among(tokens, text, address, start, |_| true)
+    }
 
-/// The same, among the forms that `admits` accepts.
-#[inline]
-pub(crate) fn encode_among(&self, tokens: &[Token], text: &str, address: u64, start: u128, admits: impl Fn(&Form) -> bool) -> Option<(&'a Form, u128)> {
-let (tables, architecture) = (self.tables, self.architecture);
+    /// The same, among the forms that `admits` accepts.
+    #[inline]
+    pub(crate) fn encode_among(
+        &self,
+        tokens: &[Token],
+        text: &str,
+        address: u64,
+        start: u128,
+        admits: impl Fn(&Form) -> bool,
+    ) -> Option<(&'a Form, u128)> {
+        let (tables, architecture) = (self.tables, self.architecture);
         let signature = signature(tokens.first()?.key, tokens.iter().filter_map(Token::shape));
         let starts =
             &architecture.buckets.of(tables.ids)[(signature >> (64 - BUCKET_BITS)) as usize..];
@@ -266,7 +277,8 @@ let (tables, architecture) = (self.tables, self.architecture);
             .iter()
             .filter(|variant| variant.signature == signature)
             .find_map(|variant| {
-                let form = Some(&tables.forms[variant.form as usize]).filter(|form| admits(form))?;
+                let form =
+                    Some(&tables.forms[variant.form as usize]).filter(|form| admits(form))?;
                 let word = Matcher {
                     tables,
                     form,

@@ -60,7 +60,7 @@ fn by_likeness<'a>(
 fn nearest<'a>(written: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     by_likeness(written, candidates)
         .first()
-        .filter(|(distance, _)| *distance <= written.len().div_ceil(3))
+        .filter(|(distance, _)| *distance <= written.len() / 3)
         .map(|&(_, name)| name)
 }
 
@@ -472,7 +472,10 @@ fn explain_value(item: &Item, fault: Fault, token: &Token, text: &str, address: 
             error("does not fit: only the upper 32 bits of a double are stored")
                 .help(format!("the nearest that fits is {}", nearest.trim_end()))
         }
-        Fault::Float(_) => error(&format!(
+        Fault::Float(Unfit::Malformed) => {
+            error("is not a number").help("give the bits of a NaN in hexadecimal")
+        }
+        Fault::Float(Unfit::OutOfRange) => error(&format!(
             "is out of the range of a {}-bit float",
             item.width
         )),

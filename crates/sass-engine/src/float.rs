@@ -123,7 +123,7 @@ impl Format {
         } else {
             0
         };
-        let text = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let text = text.strip_prefix(['-', '+']).unwrap_or(text).trim_start();
         let is = |name: &str| text.eq_ignore_ascii_case(name);
         if is("INF") {
             return Ok(sign | self.infinity());
@@ -137,26 +137,42 @@ impl Format {
         } else if is("SNAN") {
             return Ok(sign | self.infinity() | 1);
         }
-        let double = || text.parse::<f64>().map_err(|_| Unfit::Malformed);
-        let magnitude = match self {
-            Self::F32 => text
-                .parse::<f32>()
-                .map_err(|_| Unfit::Malformed)?
-                .to_bits()
-                .into(),
-            Self::F64 => double()?.to_bits(),
-            Self::F16 | Self::Bf16 => self.nearest(double()?),
-            Self::F64High => match double()?.to_bits() {
-                bits if bits as u32 == 0 => bits >> 32,
-                bits => return Err(Unfit::Inexact(sign | ((bits + (1 << 31)) >> 32))),
-            },
-        };
+        // A single is rounded in one step, not by way of a double.
+        let magnitude = if self == Self::F32 {
+            text.parse::<f32>().map(f64::from)
+        } else {
+            text.parse()
+        }
+        .map_err(|_| Unfit::Malformed)?;
         let is_zero = || {
             text.bytes()
                 .take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'))
                 .all(|byte| matches!(byte, b'0' | b'.'))
         };
-        if magnitude >= self.infinity() || (magnitude == 0 && !is_zero()) {
+        if !magnitude.is_finite() || (magnitude == 0.0 && !is_zero()) {
+            return Err(Unfit::OutOfRange);
+        }
+        self.round(if sign == 0 { magnitude } else { -magnitude })
+    }
+
+    /// The bits nearest to `value`. A NaN has none, as its payload could not be kept.
+    pub fn round(self, value: f64) -> Result<u64, Unfit> {
+        let sign = if value.is_sign_negative() {
+            self.sign()
+        } else {
+            0
+        };
+        let magnitude = match self {
+            _ if value.is_nan() => return Err(Unfit::Malformed),
+            Self::F32 => (value.abs() as f32).to_bits().into(),
+            Self::F64 => value.abs().to_bits(),
+            Self::F16 | Self::Bf16 => self.nearest(value.abs()),
+            Self::F64High => match value.abs().to_bits() {
+                bits if bits as u32 == 0 => bits >> 32,
+                bits => return Err(Unfit::Inexact(sign | ((bits + (1 << 31)) >> 32))),
+            },
+        };
+        if (magnitude >= self.infinity() && value.is_finite()) || (magnitude == 0 && value != 0.0) {
             return Err(Unfit::OutOfRange);
         }
         Ok(sign | magnitude)

@@ -8,7 +8,7 @@ use crate::decode::{Decoded, guard_bits};
 use crate::encode::register_bits;
 use crate::operand::{DEFAULT_DESCRIPTOR, File, Guard, Named, Names, ParseError, Register};
 use crate::tables::{Form, InstructionSet};
-use crate::token::{Class, Lexer, Token, Tokens, key, register};
+use crate::token::{Class, Lexer, Token, Tokens, key, plain_tokens, register};
 
 /// Offsets into a statement are 32 bits wide, and no real one comes near this.
 const LONGEST_STATEMENT: usize = 1 << 20;
@@ -279,8 +279,14 @@ impl<'a> InstructionSet<'a> {
 
         let (form, mut word) = match self.encode(tokens, text, address, start) {
             Some((form, _)) if extras.descriptor.is_some() && form.descriptor == 0 => {
-                let described = self.encode_among(tokens, text, address, start, |form| form.descriptor != 0);
-described.ok_or_else(|| ParseError::new(extras.suffixes.clone(), "this instruction has no hidden descriptor"))?
+                let described =
+                    self.encode_among(tokens, text, address, start, |form| form.descriptor != 0);
+                described.ok_or_else(|| {
+                    ParseError::new(
+                        extras.suffixes.clone(),
+                        "this instruction has no hidden descriptor",
+                    )
+                })?
             }
             Some(found) => found,
             None => self.encode_with_descriptor(tokens, text, address, start, &mut descriptor)?,
@@ -313,7 +319,7 @@ described.ok_or_else(|| ParseError::new(extras.suffixes.clone(), "this instructi
         if extras.bits.mask == 0 {
             Ok(decoded)
         } else {
-            self.with_hidden_bits(decoded, address, extras)
+            self.with_hidden_bits(decoded, tokens, address, extras)
         }
     }
 
@@ -348,6 +354,7 @@ described.ok_or_else(|| ParseError::new(extras.suffixes.clone(), "this instructi
     fn with_hidden_bits(
         &self,
         plain: Decoded,
+        tokens: &[Token],
         address: u64,
         extras: &Extras,
     ) -> Result<Decoded, ParseError> {
@@ -372,7 +379,20 @@ described.ok_or_else(|| ParseError::new(extras.suffixes.clone(), "this instructi
             self.descriptor(self.form(decoded))
                 .map(|item| item.register(decoded.word))
         };
-        if written != meant
+        // `plain` may be an alias that prints otherwise than the line was written.
+        let is_as_written = || {
+            let text = String::from_utf8_lossy(&meant);
+            let unguarded = text
+                .strip_prefix('@')
+                .and_then(|text| text.split_once(' '))
+                .map_or(&*text, |(_, rest)| rest);
+            plain_tokens(unguarded).is_ok_and(|own| {
+                own.iter()
+                    .map(|token| token.key)
+                    .eq(tokens.iter().map(|token| token.key))
+            })
+        };
+        if (written != meant && !is_as_written())
             || (extras.descriptor.is_some() && descriptor(&plain) != descriptor(&decoded))
         {
             return Err(fault(format!(

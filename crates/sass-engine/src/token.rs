@@ -33,6 +33,8 @@ pub enum Notation {
     Decimal,
     /// `1.5`, `+INF`: the value, to be read from the text.
     Float,
+    /// A double that was never text. The token's magnitude is its bits.
+    Double,
     /// An expression, which could be either.
     Computed,
 }
@@ -72,8 +74,9 @@ pub const fn key(text: &str) -> u64 {
 }
 
 impl Token {
+    /// A word, modifier or mark whose key is known.
     #[inline]
-    fn new(class: Class, key: u64, span: Range<usize>) -> Self {
+    pub fn new(class: Class, key: u64, span: Range<usize>) -> Self {
         let (start, end) = (span.start as u32, span.end as u32);
         Self {
             key,
@@ -115,6 +118,15 @@ impl Token {
             negative: value < 0,
             notation,
             ..Self::new(Class::Number, key, span)
+        }
+    }
+
+    /// A floating-point value.
+    pub fn double(value: f64, span: Range<usize>) -> Self {
+        Self {
+            magnitude: value.to_bits(),
+            notation: Notation::Double,
+            ..Self::new(Class::Number, 0, span)
         }
     }
 
@@ -403,6 +415,7 @@ impl Lexer<'_> {
         let Range { start, end } = word.span();
         // `c[0x0][0x10]` and `desc[UR4][R2]`, whatever else `c` and `desc` may name.
         if matches!(word.key, CONSTANT | DESCRIPTOR)
+            && self.byte(self.after_blanks(end)) == b'['
             && self.text[end..]
                 .split_once(']')
                 .is_some_and(|(_, rest)| rest.trim_start().starts_with('['))
@@ -468,7 +481,7 @@ impl Lexer<'_> {
     fn number(&mut self) -> Result<(), ParseError> {
         let start = self.at;
         let negative = self.byte(start) == b'-';
-        let first = start + usize::from(negative || self.byte(start) == b'+');
+        let first = self.after_blanks(start + usize::from(negative || self.byte(start) == b'+'));
         let signed = |magnitude: u64| {
             if negative {
                 -i128::from(magnitude)

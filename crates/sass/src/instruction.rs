@@ -89,10 +89,12 @@ impl Instruction {
         Control::of(self.word)
     }
 
-    /// The same instruction with another control code, unless that names a scoreboard that it cannot have.
+    /// The same instruction with another control code, unless that is out of range or names a scoreboard that it cannot have.
     #[inline]
     pub fn with_control(self, control: Control) -> Option<Self> {
-        self.target.decode(control.apply(self.word))
+        self.target
+            .decode(control.apply(self.word))
+            .filter(|_| control.is_valid())
     }
 
     /// Whether it can release a scoreboard once it has read its operands.

@@ -97,7 +97,7 @@ impl Target {
 
     /// Where this target lacks an instruction or a modifier that others have, says so.
     #[cold]
-    fn name_other_targets(self, error: ParseError, text: &str) -> ParseError {
+    pub(crate) fn name_other_targets(self, error: ParseError, text: &str) -> ParseError {
         let others: Vec<&str> = Self::all()
             .filter(|other| other.set().accepts(text))
             .map(Self::name)

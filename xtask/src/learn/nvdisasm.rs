@@ -130,8 +130,10 @@ impl Nvdisasm {
             let errors = String::from_utf8_lossy(&output.stderr);
             if errors.contains(AMBIGUOUS) {
                 left.sort_by_key(|&index| LAYOUT.opcode.get(words[index]));
-if left.len() == 1 {eprintln!("DEBUG {:x}", words[left[0]]);}
-for part in left.chunks(left.len().div_ceil(2)).filter(|_| left.len() > 1) {
+                for part in left
+                    .chunks(left.len().div_ceil(2))
+                    .filter(|_| left.len() > 1)
+                {
                     let read = self.run(
                         &part.iter().map(|&index| words[index]).collect::<Vec<_>>(),
                         options,
@@ -164,7 +166,10 @@ for part in left.chunks(left.len().div_ceil(2)).filter(|_| left.len() > 1) {
 
     /// Whether `word` is known to be [`AMBIGUOUS`]: a 32-bit `ALD` or `AST` with `.P`, `.PHYS` and an address register.
     fn is_ambiguous(&self, word: u128) -> bool {
-        self.sm <= 75 && matches!(LAYOUT.opcode.get(word), 0x321 | 0x322) && word >> 74 & 0xf == 0xc && word >> 24 & 0xff != 0xff
+        self.sm <= 75
+            && matches!(LAYOUT.opcode.get(word), 0x321 | 0x322)
+            && word >> 74 & 0xf == 0xc
+            && word >> 24 & 0xff != 0xff
     }
 }
 

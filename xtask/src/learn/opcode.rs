@@ -334,7 +334,17 @@ impl Learner<'_> {
             .collect()
     }
 
-    fn finish(self) -> Learned {
+    fn finish(mut self) -> Learned {
+        for guess in std::mem::take(&mut self.forms.0) {
+            if !self
+                .forms
+                .0
+                .iter()
+                .any(|earlier| earlier.form.takes_all_of(&guess.form))
+            {
+                self.forms.0.push(guess);
+            }
+        }
         Learned {
             asked: self.evidence.samples.borrow().len(),
             unexplained: self.unexplained(),

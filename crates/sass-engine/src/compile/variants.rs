@@ -77,9 +77,20 @@ pub(super) fn index(forms: &[(u64, &Form)]) -> Index {
     variants.sort_by_key(|(variant, _)| {
         let (_, form) = forms[variant.form as usize];
         // An access through a 64-bit address gets a descriptor if it can. Others get one only if the line names it.
-let is_global = || form.items.iter().any(|item| matches!(item, Item::Text(text) if text.starts_with(".64")));
-let descriptor = form.descriptor.map_or(1, |_| if is_global() { 0 } else { 2 });
-(variant.signature, descriptor, !form.seen, variant.omitted.count_ones())
+        let is_global = || {
+            form.items
+                .iter()
+                .any(|item| matches!(item, Item::Text(text) if text.starts_with(".64")))
+        };
+        let descriptor = form
+            .descriptor
+            .map_or(1, |_| if is_global() { 0 } else { 2 });
+        (
+            variant.signature,
+            descriptor,
+            !form.seen,
+            variant.omitted.count_ones(),
+        )
     });
 
     let mut ambiguous = vec![0; forms.len()];

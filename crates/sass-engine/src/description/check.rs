@@ -74,7 +74,8 @@ impl Form {
             .try_for_each(|(index, item)| check_item(item, &self.items[index + 1..]))
     }
 
-    fn takes_all_of(&self, later: &Form) -> bool {
+    /// Whether no word is left for `later` if this form stands before it.
+    pub fn takes_all_of(&self, later: &Form) -> bool {
         let has_gaps =
             |item: &Item| matches!(item, Item::Choice(choice) if choice.spellings.contains(&None));
         self.rules.is_empty()

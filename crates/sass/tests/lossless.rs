@@ -1,0 +1,107 @@
+//! Any word that decodes comes back from its text, and no text makes the parser panic.
+
+use fastrand::Rng;
+use gpuasm_sass::{Instruction, Target};
+
+/// Random words that are instructions. Some have fields of all zeros or all ones, where aliases are.
+fn instructions(target: Target, tries: usize) -> impl Iterator<Item = Instruction> {
+    let mut random = Rng::with_seed(target.sm().into());
+    (0..tries).filter_map(move |_| {
+        let mut word = (0..random.usize(1..4)).fold(u128::MAX, |word, _| word & random.u128(..));
+        for (low, width) in [
+            (16, 8),
+            (24, 8),
+            (32, 8),
+            (32, 32),
+            (40, 24),
+            (64, 8),
+            (81, 3),
+            (84, 3),
+            (87, 3),
+            (110, 6),
+        ] {
+            let mask = ((1u128 << width) - 1) << low;
+            match random.usize(..6) {
+                0 => word &= !mask,
+                1 | 2 => word |= mask,
+                _ => {}
+            }
+        }
+        target.decode(word & !0xfff | random.u128(..0x1000))
+    })
+}
+
+fn architectures() -> impl Iterator<Item = Target> {
+    Target::all().filter(|target| !target.name().ends_with(['a', 'f']))
+}
+
+#[test]
+fn every_instruction_comes_back_from_its_text() {
+    for target in architectures() {
+        let mut count = 0;
+        for (address, instruction) in (0..).step_by(16).zip(instructions(target, 100_000)) {
+            let mut text = Vec::new();
+            instruction.write_source(address, None, &mut text);
+            let text = String::from_utf8(text).unwrap();
+            let parsed = target.parse(&text, address, &mut ());
+            assert_eq!(
+                parsed.map(|parsed| parsed.instruction.word()),
+                Ok(instruction.word()),
+                "{target} {text} {:032x}",
+                instruction.word()
+            );
+            count += 1;
+        }
+        assert!(count > 1000, "{target} decoded only {count} words");
+    }
+}
+
+#[test]
+fn damaged_text_is_an_instruction_or_an_error_with_a_place() {
+    let pieces = [
+        "",
+        " ",
+        ",",
+        "[",
+        "]",
+        "-",
+        "+",
+        "|",
+        "!",
+        "~",
+        ".",
+        "?",
+        "`(",
+        ")",
+        "{",
+        "@",
+        ";",
+        "é",
+        "\0",
+        "R255",
+        "0x",
+        "1e999",
+        "99999999999999999999",
+        "?bits[0:127]=1",
+        "?desc=URZ",
+        ".64",
+        "\"\\",
+    ];
+    let mut random = Rng::with_seed(1);
+    let mut errors = 0;
+    for name in ["sm_80", "sm_120"] {
+        let target: Target = name.parse().unwrap();
+        for instruction in instructions(target, 30_000) {
+            let mut text = format!("{instruction:#}");
+            let earliest = if random.usize(..8) == 0 { 0 } else { 22 };
+            let start = random.usize(earliest..text.len());
+            let end = (start + random.usize(..4)).min(text.len());
+            text.replace_range(start..end, pieces[random.usize(..pieces.len())]);
+            if let Err(error) = target.parse(&text, 0, &mut ()) {
+                assert!(text.get(error.span.clone()).is_some(), "{text}: {error:?}");
+                errors += 1;
+            }
+        }
+    }
+    assert!(errors > 500, "only {errors} damaged lines were refused");
+}
