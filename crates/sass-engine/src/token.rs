@@ -446,7 +446,14 @@ impl Lexer<'_> {
         let mut offset = i128::from(offset);
         self.at = self.after_blanks(span.end);
         if matches!(self.byte(self.at), b'+' | b'-') {
-            let distance = self.evaluate()?;
+            self.number()?;
+            let distance = self
+                .tokens
+                .pop()
+                .filter(|token| token.class == Class::Number && token.notation != Notation::Float);
+            let distance = distance.ok_or_else(|| {
+                ParseError::new(span.end..self.at, "expected a whole number of bytes")
+            })?;
             offset += distance.value();
             span.end = distance.end as usize;
         }
@@ -538,13 +545,8 @@ impl Lexer<'_> {
         }
     }
 
-    fn expression(&mut self) -> Result<(), ParseError> {
-        let token = self.evaluate()?;
-        self.push(token)
-    }
-
     /// Asks for the value of all that is left of this operand.
-    fn evaluate(&mut self) -> Result<Token, ParseError> {
+    fn expression(&mut self) -> Result<(), ParseError> {
         let start = self.at;
         let (mut end, mut depth, mut quoted) = (start, 0, false);
         while let Some(&byte) = self.text.as_bytes().get(end) {
@@ -577,7 +579,7 @@ impl Lexer<'_> {
             }
         });
         match self.names.value(quoted.unwrap_or(text)) {
-            Ok(value) => Ok(Token::integer(value.into(), Notation::Computed, span)),
+            Ok(value) => self.push(Token::integer(value.into(), Notation::Computed, span)),
             Err(message) => Err(ParseError::new(span, message)),
         }
     }
