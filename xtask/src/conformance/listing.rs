@@ -21,7 +21,7 @@ struct Outcome {
 
 pub fn run(options: &Options) -> Result<()> {
     let mut failed = 0;
-    for (name, cubins) in options.cubins(if options.quick { 0.4 } else { 6.0 })? {
+    for (name, cubins) in options.cubins(if options.quick { 1.0 } else { 6.0 })? {
         product::command()?;
         let outcomes: Vec<_> = cubins.par_iter().map(compare).collect();
         let (mut total, mut identical) = (Outcome::default(), 0);
@@ -43,6 +43,9 @@ pub fn run(options: &Options) -> Result<()> {
             total.instructions,
             cubins.len()
         );
+        if total.instructions == 0 {
+            failures.push("the sample holds no instruction".into());
+        }
         failures.extend(total.examples.into_values());
         failed += show(&failures);
     }

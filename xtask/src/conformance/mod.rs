@@ -27,6 +27,7 @@ const STEPS: &[(&str, Step)] = &[
 
 /// The oldest target that gpuasm disassembles.
 const OLDEST_SM: u32 = 70;
+const SMALLEST_SAMPLED: u64 = 32 << 10;
 /// Failures shown for each set of cubins.
 const SHOWN: usize = 8;
 
@@ -115,6 +116,8 @@ fn sample(cubins: Vec<Cubin>, budget: u64, with_largest: bool) -> Result<Vec<Cub
             .map(|(size, _)| *size)
             .max()
             .filter(|_| with_largest);
+        // A small sample would otherwise be made of the cubins that hold no code.
+        cubins.retain(|(size, _)| *size >= SMALLEST_SAMPLED || budget == u64::MAX);
         let mut left = budget;
         for (size, cubin) in cubins {
             if size <= left {

@@ -38,11 +38,13 @@ pub(super) fn patch(input: &Input, source: &Input, options: &AssembleOptions) ->
         return Err(source.error("there is no kernel in it"));
     }
     let bytes = match (binary, &programs[..]) {
-        (Binary::Cubin(cubin), [(program, _)]) => cubin.patch(program)?,
+        (Binary::Cubin(cubin), [(program, _)]) => cubin.patch_in(program, &sources)?,
         (Binary::Cubin(_), _) => {
             return Err(source.error("it describes several cubins, and the file to patch is one"));
         }
-        (Binary::Library(library), _) => patch_library(&library, &programs, &mut warnings)?,
+        (Binary::Library(library), _) => {
+            patch_library(&library, &sources, &programs, &mut warnings)?
+        }
     };
     Ok(Output { bytes, warnings })
 }
@@ -77,6 +79,7 @@ fn parts<'s>(
 
 fn patch_library(
     library: &Library,
+    sources: &Sources,
     programs: &[(Program, Option<usize>)],
     warnings: &mut Vec<Report>,
 ) -> Result<Vec<u8>> {
@@ -89,7 +92,7 @@ fn patch_library(
             let content = replacements
                 .get(&item.image.number)
                 .map_or(content, Vec::as_slice);
-            let bytes = library.cubin(item, content)?.patch(program)?;
+            let bytes = library.cubin(item, content)?.patch_in(program, sources)?;
             Ok((bytes != content).then_some(bytes))
         };
         library.visit(&homes, patch, |item, bytes| {
