@@ -1,0 +1,36 @@
+"""An assembler and disassembler for GPU machine code.
+
+A binary is given as bytes or as the path of a file. A source is given as text, as bytes or as a
+``pathlib.Path``. Other Python threads run while gpuasm works.
+"""
+
+from gpuasm._commands import (
+    Error,
+    GpuasmWarning,
+    InputError,
+    Report,
+    SourceError,
+    assemble,
+    disassemble,
+    extract,
+    info,
+    patch,
+)
+from gpuasm._editing import Instruction, Kernel, Module, load
+
+__all__ = [
+    "Error",
+    "GpuasmWarning",
+    "InputError",
+    "Instruction",
+    "Kernel",
+    "Module",
+    "Report",
+    "SourceError",
+    "assemble",
+    "disassemble",
+    "extract",
+    "info",
+    "load",
+    "patch",
+]
