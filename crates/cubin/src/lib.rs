@@ -34,6 +34,7 @@ mod link;
 mod parse;
 mod print;
 mod program;
+mod returns;
 mod trace;
 
 pub use assemble::{AssembleOptions, Assembled, assemble, assemble_raw, parse};

@@ -299,6 +299,9 @@ pub enum Tag {
     },
     /// An indirect branch goes to one of these.
     Targets(Vec<Label>),
+    /// On a `LEPC`, where the call after it returns to. With no label, on a `RET.ABS`: its offset
+    /// is the distance from such a `LEPC` to its label, which the assembler makes the same for all.
+    Return(Option<Label>),
     /// The linker or the driver puts an address into the instruction.
     Relocation(Relocation),
     /// The instruction names no memory descriptor, and is to get the default one.

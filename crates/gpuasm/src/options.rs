@@ -62,6 +62,8 @@ pub struct AssembleOptions {
     pub symbols: Vec<(String, i64)>,
     /// Whether to look for hazards and warn of them. On by default.
     pub check: bool,
+    /// Whether a cubin is to be linked by nvlink.
+    pub relocatable: bool,
     /// How the entries of a new fatbin are stored.
     pub compression: Compression,
     /// The name under which a host object offers its fatbin. The default is `gpuasm_fatbin`.
@@ -76,6 +78,7 @@ impl Default for AssembleOptions {
             include_dirs: Vec::new(),
             symbols: Vec::new(),
             check: true,
+            relocatable: false,
             compression: Compression::default(),
             object_symbol: "gpuasm_fatbin".into(),
         }

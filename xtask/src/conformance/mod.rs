@@ -1,8 +1,10 @@
 //! Agreement with the vendors' tools on real binaries.
 
 mod containers;
+mod edits;
 mod listing;
 mod rebuild;
+mod scratch;
 mod words;
 
 use std::collections::BTreeMap;
@@ -22,6 +24,8 @@ const STEPS: &[(&str, Step)] = &[
     ("rebuild", rebuild::run),
     ("listing", listing::run),
     ("words", words::run),
+    ("edits", edits::run),
+    ("scratch", scratch::run),
     ("containers", containers::run),
 ];
 

@@ -1,6 +1,7 @@
 //! Which sections and symbols belong to each function.
 
 use gpuasm_elf::{Elf, Symbol, consts};
+use rustc_hash::FxHashMap;
 
 use super::{is_relocations, is_second_form, section};
 
@@ -98,19 +99,25 @@ pub fn functions(elf: &Elf, symbols: &[Symbol]) -> Vec<Parts> {
         };
         slot.get_or_insert(index);
     }
-    for (index, symbol) in symbols
-        .iter()
-        .enumerate()
-        .filter(|(_, symbol)| symbol.kind == consts::STT_SECTION)
-    {
-        let owner = elf
-            .sections
-            .get(usize::from(symbol.section))
-            .map(|section| position(&functions, section.info as usize));
-        if let Some(Ok(at)) = owner
-            && functions[at].parameters == Some(symbol.section.into())
-        {
-            functions[at].parameters_symbol.get_or_insert(index);
+    let banks = || {
+        functions
+            .iter()
+            .enumerate()
+            .filter_map(|(at, parts)| Some((parts.parameters?, at)))
+    };
+    let by_section: FxHashMap<_, _> = banks().collect();
+    let by_name: FxHashMap<_, _> = banks()
+        .map(|(section, at)| (&*elf.sections[section].name, at))
+        .collect();
+    for (index, symbol) in symbols.iter().enumerate() {
+        let owner = match (symbol.kind, symbol.section) {
+            (consts::STT_SECTION, section) => by_section.get(&section.into()),
+            // Hand-written kernels use an undefined symbol with the section's name.
+            (_, consts::SHN_UNDEF) => by_name.get(symbol.name),
+            _ => None,
+        };
+        if let Some(&at) = owner {
+            functions[at].parameters_symbol = Some(index);
         }
     }
     functions

@@ -39,6 +39,18 @@ pub fn stack_offset(sm: u32) -> u32 {
     if sm >= 100 { 0x37c } else { 0x28 }
 }
 
+/// Where constant bank 0 holds `block_dim.x` to `grid_dim.z`, if `name` is one of them.
+pub fn dimension_offset(sm: u32, name: &str) -> Option<u32> {
+    let (block, grid) = if sm >= 100 { (0x360, 0x370) } else { (0, 0xc) };
+    let (vector, axis) = name.split_once('.')?;
+    let axis = ["x", "y", "z"].iter().position(|known| *known == axis)? as u32;
+    match vector {
+        "block_dim" => Some(block + 4 * axis),
+        "grid_dim" => Some(grid + 4 * axis),
+        _ => None,
+    }
+}
+
 /// The bytes at the start of a kernel's shared memory that belong to the driver.
 pub fn reserved_shared(sm: u32) -> u32 {
     if sm >= 90 { 0x400 } else { 0 }

@@ -133,6 +133,10 @@ struct Tracer {
     calls: FxHashSet<usize>,
     /// The `LEPC`s whose own address is among `numbers`.
     counters: FxHashSet<usize>,
+    /// The `RET`s that add a distance to the address of a `LEPC`, those `LEPC`s, and that distance.
+    returns: Vec<usize>,
+    callers: FxHashSet<usize>,
+    distance: Option<i64>,
 }
 
 impl Tracer {
@@ -151,6 +155,7 @@ impl Tracer {
                 ("CALL", Some(register)) if relative => self
                     .function_table(paths, code, at, register)
                     .and_then(|()| self.return_address(paths, code, at, RETURN_ADDRESS)),
+                ("RET", Some(register)) => self.return_past_counter(paths, code, at, register),
                 ("CALL", _) if !relative => self.absolute_return_address(paths, code, at),
                 ("BRX" | "BRXU", Some(register)) => self.jump_table(paths, code, at, register),
                 ("RET" | "CALL" | "LEPC", _) => Some(()),
@@ -161,7 +166,9 @@ impl Tracer {
         }
         for (at, transfer) in transfers() {
             match transfer.mnemonic() {
-                "LEPC" if !self.counters.contains(&at) => return Err(at),
+                "LEPC" if !self.counters.contains(&at) && !self.callers.contains(&at) => {
+                    return Err(at);
+                }
                 "CALL" if transfer.has_modifier("REL") && !self.calls.contains(&at) => {
                     self.unused_return_address(paths, code, at)
                 }
@@ -201,6 +208,37 @@ impl Tracer {
             self.take_number(code, definition, |position| follows_call(code, position))?;
         }
         self.calls.extend(origins.calls.into_iter().chain([at]));
+        Some(())
+    }
+
+    /// `RET.ABS` with an offset adds it to the address of a `LEPC` before the call.
+    fn return_past_counter(
+        &mut self,
+        paths: &mut Paths,
+        code: &Code,
+        at: usize,
+        register: Register,
+    ) -> Option<()> {
+        let distance =
+            trace::number(code(at)?, NumberKind::Integer).map_or(0, |number| number.value);
+        if distance == 0 {
+            return Some(());
+        }
+        let origins = paths
+            .origins(at, register)
+            .filter(|origins| !origins.from_entry)?;
+        let steps = usize::try_from(distance / offset_of(1))
+            .ok()
+            .filter(|&steps| offset_of(steps) == *self.distance.get_or_insert(distance))?;
+        for counter in origins.definitions {
+            let is_bare = |counter: &Instruction| {
+                counter.mnemonic() == "LEPC" && counter.branch_target(0).is_none()
+            };
+            (is_bare(code(counter)?) && follows_call(code, counter + steps))
+                .then(|| self.callers.insert(counter))?;
+        }
+        self.calls.extend(origins.calls);
+        self.returns.push(at);
         Some(())
     }
 
@@ -343,6 +381,13 @@ impl Tracer {
     }
 
     fn apply(mut self, lifter: &mut Lifter) {
+        lifter
+            .tags
+            .extend(self.returns.iter().map(|&at| (at, Tag::Return(None))));
+        for &caller in &self.callers {
+            let label = lifter.label(offset_of(caller) + self.distance.unwrap_or(0));
+            lifter.tags.push((caller, Tag::Return(label)));
+        }
         let mut counters = FxHashMap::default();
         for (at, number, offset) in self.numbers {
             let label = match lifter

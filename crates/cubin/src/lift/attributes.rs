@@ -22,8 +22,9 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
         .iter()
         .position(|record| record.id == kind)
         .unwrap_or(0);
-    let parameters_derive =
-        records[first_parameter..].starts_with(&described) && size <= launch::MAX_PARAMETER_BYTES;
+    let parameters_derive = lifter.function.is_kernel
+        && records[first_parameter..].starts_with(&described)
+        && size <= launch::MAX_PARAMETER_BYTES;
     let only = |id| {
         let mut all = records.iter().filter(move |record| record.id == id);
         all.next().filter(|_| all.next().is_none())

@@ -168,7 +168,11 @@ fn add_callees(nodes: &mut FxHashMap<usize, (Budget, u32)>, calls: &[(usize, usi
         node.0 = Budget {
             registers: node.0.registers.max(callee.registers),
             barriers: node.0.barriers.max(callee.barriers),
-            stack: node.0.stack.max(node.1.saturating_add(callee.stack)),
+            stack: if callee.stack == 0 {
+                node.0.stack
+            } else {
+                node.0.stack.max(node.1.saturating_add(callee.stack))
+            },
         };
     };
     let mut ready: Vec<_> = nodes

@@ -22,7 +22,7 @@ use self::editor::Editor;
 use crate::assemble::each;
 use crate::encode::{self, Encoded};
 use crate::format::index::{self, Parts};
-use crate::{Cubin, Function, Program, Space, Variable, complete, format};
+use crate::{Cubin, Function, Program, Space, Variable, complete, format, returns};
 
 /// The symbol of a kernel's static shared memory in a relocatable file.
 pub(crate) fn shared_symbol(kernel: &[u8]) -> Vec<u8> {
@@ -110,6 +110,9 @@ fn link(
         let mut function = Cow::Borrowed(function);
         if complete::is_open(&function) {
             complete::function(target, function.to_mut(), false)?;
+        }
+        if !returns::agree(&function) {
+            returns::equalise(target, function.to_mut())?;
         }
         Ok(function)
     })?;

@@ -9,7 +9,9 @@ use super::declarations::{Draft, Entry, Kind};
 use super::operands::{self, Globals};
 use crate::format::attribute::{self, id};
 use crate::format::{WORD, relocation};
-use crate::{Addend, Function, Item, Label, Relocation, SymbolRef, Tag, Value, complete, encode};
+use crate::{
+    Addend, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, complete, encode,
+};
 
 /// Parses and completes a function. Returns it with its warnings.
 pub fn function<'a>(
@@ -63,11 +65,31 @@ impl<'a> Body<'_, 'a> {
         let arguments = || Arguments::new(entry.text, scope);
         let item = match entry.kind {
             Kind::Instruction => return operands::instruction(self, entry.text, scope),
-            Kind::Word => Item::Word(word(entry.text, scope)?),
+            Kind::Word => {
+                let word = word(entry.text, scope)?;
+                let line = |instruction| {
+                    Item::Line(Line {
+                        has_control: true,
+                        span: entry.text.into(),
+                        ..Line::new(instruction)
+                    })
+                };
+                self.draft
+                    .target
+                    .decode(word)
+                    .map_or(Item::Word(word), line)
+            }
             Kind::Label(label) => Item::Label(label),
             Kind::LabelTag(label) => Tag::Label(label).into(),
             Kind::Listed => listed(&mut arguments())?.into(),
             Kind::Relocation => Tag::Relocation(self.relocation(&mut arguments())?).into(),
+            Kind::Return if entry.text.is_empty() => Tag::Return(None).into(),
+            Kind::Return => Tag::Return(Some(self.label(
+                scope.evaluate(entry.text)?,
+                scope,
+                entry.text,
+            )?))
+            .into(),
             Kind::Targets => {
                 let (mut arguments, mut targets) = (arguments(), Vec::new());
                 while !arguments.cursor.is_empty() {
@@ -241,6 +263,7 @@ impl<'a> Body<'_, 'a> {
                 .extend(unplaced.map(|(_, label)| Item::Label(label)));
         }
 
+        crate::returns::equalise(target, &mut function)?;
         // The count that the disassembler wrote gives way to one that was added.
         let original = function
             .original
@@ -253,6 +276,15 @@ impl<'a> Body<'_, 'a> {
                 Diagnostic::error(second.1, "the register count is given twice")
                     .with_label(first.1, "first given here"),
             );
+        }
+        if let Some((count, text)) = first.filter(|count| count.0 > encode::MAX_REGISTERS) {
+            return Err(Diagnostic::error(
+                *text,
+                format!(
+                    "a thread has at most {} registers, not {count}",
+                    encode::MAX_REGISTERS
+                ),
+            ));
         }
         function.registers = first.map(|count| count.0).or(original);
         complete::function(target, &mut function, globals.raw)?;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::arguments::{Arguments, lookup};
 use super::registers;
-use crate::encode::MAX_REGISTERS;
+
 use crate::format::{WORD, attribute, launch};
 use crate::program::LabelName;
 use crate::{Data, Function, Label, Memory, Original};
@@ -38,6 +38,7 @@ pub const DIRECTIVES: &[&str] = &[
     ".inst",
     ".tag",
     ".targets",
+    ".return",
     ".reloc",
     ".label",
     ".constants",
@@ -87,6 +88,7 @@ pub enum Kind {
     LabelTag(Label),
     Listed,
     Targets,
+    Return,
     Relocation,
     /// `.attribute`, or the directive of the attribute with this number.
     Attribute(Option<u8>),
@@ -226,7 +228,8 @@ impl<'a> Draft<'a> {
                 .last()
                 .is_some_and(|entry| !matches!(entry.kind, Kind::Label(_) | Kind::Attribute(_)))
         };
-        if matches!(kind, ".tag" | ".targets" | ".reloc" | ".label") && !follows_code() {
+        if matches!(kind, ".tag" | ".targets" | ".return" | ".reloc" | ".label") && !follows_code()
+        {
             return Err(Diagnostic::error(
                 name,
                 format!("`{name}` must follow the instruction that it is about"),
@@ -262,6 +265,7 @@ impl<'a> Draft<'a> {
             }
             ".tag" => self.push(Kind::Listed, text, reader),
             ".targets" => self.push(Kind::Targets, text, reader),
+            ".return" => self.push(Kind::Return, text, reader),
             ".reloc" => self.push(Kind::Relocation, text, reader),
             _ if kind == ".attribute" || has_own_directive.is_some() => {
                 self.push(Kind::Attribute(has_own_directive), text, reader)
@@ -295,10 +299,7 @@ impl<'a> Draft<'a> {
             ".param" => self.parameter(arguments)?,
             ".regcount" => {
                 let text = arguments.cursor.rest();
-                self.counts.push((
-                    arguments.within(0..=MAX_REGISTERS, "the register count")?,
-                    text,
-                ));
+                self.counts.push((arguments.number()?, text));
             }
             ".shared" | ".local" => self.memory(kind == ".shared", arguments)?,
             ".dynamic_shared" => {

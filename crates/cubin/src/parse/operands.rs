@@ -2,7 +2,7 @@
 
 use gpuasm_sass::{Instruction, Named, Names, Number, NumberKind};
 use gpuasm_sass_hazards::StandIns;
-use gpuasm_syntax::{Diagnostic, Result, Scope, Term, Value, unescape_name};
+use gpuasm_syntax::{Diagnostic, Result, Scope, Span, Term, Value, is_name_byte, unescape_name};
 use rustc_hash::FxHashMap;
 
 use super::body::Body;
@@ -167,6 +167,22 @@ impl<'a> Resolver<'_, '_, 'a> {
         }
     }
 
+    /// The value of an expression that does more than add to the offsets of shared or local variables.
+    fn with_offsets(&self, text: &str) -> Option<i64> {
+        let ends_name = |letter: char| !letter.is_ascii() || !is_name_byte(letter as u8);
+        let pieces = text.split_inclusive(ends_name).map(|piece| {
+            let name = piece.trim_end_matches(ends_name);
+            match self.draft.names.get(name) {
+                Some(Declared::Shared(_)) if self.globals.relocatable => piece.into(),
+                Some(Declared::Shared(offset) | Declared::Local(offset)) => {
+                    format!("{offset}{}", &piece[name.len()..])
+                }
+                _ => piece.to_owned(),
+            }
+        });
+        self.scope.constant(&pieces.collect::<String>()).ok()
+    }
+
     fn evaluate(&mut self, text: &'a str) -> Result<i64> {
         let after = |prefix: &str| {
             text.get(..prefix.len())
@@ -194,6 +210,7 @@ impl<'a> Resolver<'_, '_, 'a> {
             {
                 return Ok(value.number.wrapping_sub_unsigned(here.offset));
             }
+            (.., None) if let Some(number) = self.with_offsets(text) => return Ok(number),
             _ => {
                 let (_, offset) = self.scope.address(text)?;
                 return self.wait(text, Pending::Code(value, offset), offset);
@@ -273,6 +290,11 @@ impl Names for Resolver<'_, '_, '_> {
                 .register(function.named[register as usize].file, register, part)
                 .map(Named::Register);
         }
+        // Between brackets the name of a constant is its offset.
+        let before = &self.line[..text.as_ptr().addr() - self.line.as_ptr().addr()];
+        if before.rfind('[') > before.rfind(']') {
+            return None;
+        }
         let (bank, offset) = match (
             self.draft.names.get(name),
             self.globals.names.get(name.as_bytes()),
@@ -285,7 +307,7 @@ impl Names for Resolver<'_, '_, '_> {
             (None, Some((Space::Constant, None))) => {
                 (0, self.symbol(text, name.as_bytes(), 0, None).ok()? as u32)
             }
-            _ => return None,
+            _ => (0, launch::dimension_offset(self.draft.target.sm(), name)?),
         };
         Some(Named::Constant {
             bank: bank as _,
@@ -305,7 +327,36 @@ impl Names for Resolver<'_, '_, '_> {
 
 /// Parses one instruction and appends it, with the tags that its operands imply.
 #[inline]
-pub fn instruction<'a>(body: &mut Body<'_, 'a>, text: &'a str, scope: Scope<'_, 'a>) -> Result<()> {
+pub fn instruction(body: &mut Body, text: &str, scope: Scope) -> Result<()> {
+    append(body, text, text.into(), scope).or_else(|error| {
+        let older = older_spellings(body.draft.target.sm(), text);
+        older
+            .iter()
+            .any(|older| append(body, older, text.into(), scope).is_ok())
+            .then_some(())
+            .ok_or(error)
+    })
+}
+
+/// What a global access in the spelling of sm_80 and later is before that, so that one source
+/// serves all targets: `LDG.E R0, [R2.64]` is ptxas's `LDG.E.SYS R0, [R2]`.
+#[cold]
+fn older_spellings(sm: u32, text: &str) -> Vec<String> {
+    let address = text.find(".64]").or(text.find(".64+")).filter(|_| sm < 80);
+    let (Some(suffix), Some(wide)) = (address, text.find(".E").or(text.find(".e"))) else {
+        return Vec::new();
+    };
+    let bare = [&text[..suffix], &text[suffix + ".64".len()..]].concat();
+    let end = bare
+        .get(wide..)
+        .and_then(|rest| rest.find([' ', '\t']))
+        .map_or(bare.len(), |end| wide + end);
+    let scoped = [&bare[..end], ".SYS", &bare[end..]].concat();
+    vec![bare, scoped]
+}
+
+#[inline]
+fn append<'t>(body: &mut Body, text: &'t str, span: Span, scope: Scope<'_, 't>) -> Result<()> {
     let mut resolver = Resolver {
         draft: &body.draft,
         globals: body.globals,
@@ -354,19 +405,21 @@ pub fn instruction<'a>(body: &mut Body<'_, 'a>, text: &'a str, scope: Scope<'_, 
         instruction: statement.instruction,
         has_control: statement.has_control,
         reference: None,
-        span: text.into(),
+        span,
     };
     let relocation = pending
         .map(|(text, pending)| settle(body, &mut line, text, pending, undefined, scope))
         .transpose()?
         .flatten();
+    let named = || stand_ins.bindings(&line.instruction);
+    named().try_for_each(|binding| {
+        require_room(&body.draft.function, &line.instruction, binding, text)
+    })?;
     body.items.push(Item::Line(line));
     body.items
         .extend(relocation.map(|relocation| Tag::Relocation(relocation).into()));
-    for binding in stand_ins.bindings(&line.instruction) {
-        require_room(&body.draft.function, &line.instruction, binding, text)?;
-        body.items.push(Tag::Named(binding).into());
-    }
+    body.items
+        .extend(named().map(|binding| Tag::Named(binding).into()));
     if wants_descriptor {
         body.items.push(Tag::DefaultDescriptor.into());
     }
@@ -444,9 +497,17 @@ fn settle(
     if let Some(error) = undefined.filter(|_| !is_call) {
         return Err(error);
     }
-    let number = holding(PLACEHOLDER)?;
-    let cleared = instruction.with_number(number.id, 0);
     let space = body.globals.names.get(&name).map(|entry| entry.0);
+    // The instruction parser itself adds the 8 of `table+8` to a constant.
+    let in_bank = trace::number(&instruction, NumberKind::ConstantOffset)
+        .filter(|_| space == Some(Space::Constant) && addend.is_none());
+    let number = holding(PLACEHOLDER).or_else(|error| in_bank.ok_or(error))?;
+    let addend = addend
+        .or((number.value != PLACEHOLDER).then_some(Addend::Number(number.value - PLACEHOLDER)));
+    let instruction = instruction
+        .with_number(number.id, PLACEHOLDER)
+        .unwrap_or(instruction);
+    let cleared = instruction.with_number(number.id, 0);
     let kind = match (
         half,
         number.kind,

@@ -45,7 +45,10 @@ pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
         original
             .registers
             .inspect(|count| put!(out, ", registers={count}"));
-        if let Some(reason) = &original.pinned {
+        let lost = printer
+            .lost_label
+            .then_some("an instruction that holds an address has no spelling");
+        if let Some(reason) = original.pinned.as_deref().or(lost) {
             out.extend(b"\n  .pinned ");
             write_string(reason.as_bytes(), out);
         }
@@ -77,6 +80,8 @@ struct Printer<'f> {
     parameter_base: u32,
     bank_zero: Finder<'static>,
     scratch: Vec<u8>,
+    /// Whether an instruction that refers to a label had to be written as bits.
+    lost_label: bool,
 }
 
 impl<'f> Printer<'f> {
@@ -89,6 +94,7 @@ impl<'f> Printer<'f> {
             parameter_base,
             bank_zero: Finder::new("c[0x0]["),
             scratch: Vec::new(),
+            lost_label: false,
         }
     }
 
@@ -159,6 +165,8 @@ impl<'f> Printer<'f> {
                     out.extend(b"\n  ");
                     let start = out.len();
                     self.line(line, out);
+                    self.lost_label |=
+                        line.reference.is_some() && out[start..].starts_with(b".inst");
                     let parameter = self.parameter(line, &out[start..]);
                     while let [Item::Tag(tag), rest @ ..] = items {
                         items = rest;
@@ -294,6 +302,11 @@ impl<'f> Printer<'f> {
                     attribute::list_of(*attribute).map_or("", |list| list.tag)
                 );
                 values.iter().for_each(|value| put!(out, ", {value:#x}"));
+            }
+            Tag::Return(None) => out.extend(b" .return"),
+            Tag::Return(Some(label)) => {
+                out.extend(b" .return ");
+                self.label(*label, out);
             }
             Tag::Targets(targets) => {
                 out.extend(b" .targets");

@@ -142,13 +142,16 @@ impl<'c> Listing<'c> {
             let (text, line) = (&self.text[start..end], page.len());
             start = end + 1;
             page.resize(line + ADDRESS_COLUMN, b' ');
-            page.extend(b"/*");
-            push_hex(
-                address,
-                (address | 0x1000).ilog2() as usize / 4 + 1,
-                &mut page,
-            );
-            page.extend(b"*/");
+            // Of some undocumented instructions the vendor shows only the encoding.
+            if !text.is_empty() {
+                page.extend(b"/*");
+                push_hex(
+                    address,
+                    (address | 0x1000).ilog2() as usize / 4 + 1,
+                    &mut page,
+                );
+                page.extend(b"*/");
+            }
             page.resize(
                 page.len()
                     .max(line + MNEMONIC_COLUMN.saturating_sub(guard_length(text))),

@@ -151,6 +151,9 @@ pub struct SourceArguments {
     /// Do not look for hazards
     #[arg(long)]
     pub no_check: bool,
+    /// Write a relocatable cubin, for nvlink
+    #[arg(short = 'c', long)]
+    pub relocatable: bool,
 }
 
 impl From<SourceArguments> for AssembleOptions {
@@ -160,6 +163,7 @@ impl From<SourceArguments> for AssembleOptions {
             include_dirs: arguments.include,
             symbols: arguments.defsym,
             check: !arguments.no_check,
+            relocatable: arguments.relocatable,
             ..Self::default()
         }
     }

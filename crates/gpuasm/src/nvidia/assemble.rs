@@ -72,7 +72,7 @@ pub(super) fn cubin_options(
         target,
         syntax: options.syntax(),
         check: options.check,
-        ..Default::default()
+        relocatable: options.relocatable,
     }
 }
 
