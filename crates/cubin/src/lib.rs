@@ -21,6 +21,7 @@
 //! ```
 
 mod assemble;
+pub mod build;
 mod complete;
 mod debug;
 mod demangle;

@@ -14,6 +14,7 @@ pub mod description;
 mod encode;
 mod explain;
 pub mod float;
+mod global;
 pub mod operand;
 mod print;
 mod source;

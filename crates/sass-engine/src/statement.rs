@@ -7,8 +7,8 @@ use crate::control::{self, Control};
 use crate::decode::{Decoded, guard_bits};
 use crate::encode::register_bits;
 use crate::operand::{DEFAULT_DESCRIPTOR, File, Guard, Named, Names, ParseError, Register};
-use crate::tables::{Form, InstructionSet};
-use crate::token::{Class, Lexer, Token, Tokens, key, plain_tokens, register};
+use crate::tables::InstructionSet;
+use crate::token::{Class, Lexer, Token, Tokens, plain_tokens, register};
 
 /// Offsets into a statement are 32 bits wide, and no real one comes near this.
 const LONGEST_STATEMENT: usize = 1 << 20;
@@ -155,34 +155,6 @@ impl Extras {
     }
 }
 
-/// `tokens` with `desc[URn]` before their 64-bit address, if they have one and name no descriptor.
-fn with_descriptor(tokens: &[Token], index: u8) -> Option<Tokens> {
-    let is_address = |window: &[Token]| {
-        window[1].key == key("[") && window[3].key == key(".64") && window[0].key != key("]")
-    };
-    let at = 1 + tokens.windows(4).position(is_address)?;
-    let span = tokens[at].span();
-    let spelled = |text| Token::spelled(text, span.clone());
-    let descriptor = [
-        spelled("desc"),
-        spelled("["),
-        Token::register(
-            Register {
-                file: File::Uniform,
-                index,
-            },
-            span.clone(),
-        ),
-        spelled("]"),
-    ];
-    let mut longer = Tokens::new();
-    [&tokens[..at], &descriptor, &tokens[at..]]
-        .into_iter()
-        .try_for_each(|part| longer.try_extend_from_slice(part))
-        .ok()?;
-    Some(longer)
-}
-
 impl<'a> InstructionSet<'a> {
     /// Parses one statement that stands at `address`.
     pub fn parse(
@@ -277,19 +249,25 @@ impl<'a> InstructionSet<'a> {
                 .map_err(|message| ParseError::new(whole(), message))
         };
 
+        let no_descriptor = || {
+            ParseError::new(
+                extras.suffixes.clone(),
+                "this instruction has no hidden descriptor",
+            )
+        };
         let (form, mut word) = match self.encode(tokens, text, address, start) {
             Some((form, _)) if extras.descriptor.is_some() && form.descriptor == 0 => {
                 let described =
                     self.encode_among(tokens, text, address, start, |form| form.descriptor != 0);
-                described.ok_or_else(|| {
-                    ParseError::new(
-                        extras.suffixes.clone(),
-                        "this instruction has no hidden descriptor",
-                    )
-                })?
+                described.ok_or_else(no_descriptor)?
             }
             Some(found) => found,
-            None => self.encode_with_descriptor(tokens, text, address, start, &mut descriptor)?,
+            None => match self.encode_global(tokens, text, address, start, &mut descriptor)? {
+                (form, _) if extras.descriptor.is_some() && !self.names_descriptor(form) => {
+                    return Err(no_descriptor());
+                }
+                found => found,
+            },
         };
         if let Some(item) = self.descriptor(form) {
             let value = register_bits(item, descriptor()?).map_err(|_| {
@@ -321,33 +299,6 @@ impl<'a> InstructionSet<'a> {
         } else {
             self.with_hidden_bits(decoded, tokens, address, extras)
         }
-    }
-
-    /// From sm_90 on the vendor's text names the descriptor, and ours need not.
-    #[cold]
-    fn encode_with_descriptor(
-        &self,
-        tokens: &[Token],
-        text: &str,
-        address: u64,
-        start: u128,
-        descriptor: &mut dyn FnMut() -> Result<u8, ParseError>,
-    ) -> Result<(&'a Form, u128), ParseError> {
-        let explain = |tokens: &[Token]| self.explain(tokens, text, address, start);
-        let Some(trial) = with_descriptor(tokens, DEFAULT_DESCRIPTOR) else {
-            return Err(explain(tokens));
-        };
-        if self.encode(&trial, text, address, start).is_none() {
-            let (plain, described) = (explain(tokens), explain(&trial));
-            return Err(if described.span.start > plain.span.start {
-                described
-            } else {
-                plain
-            });
-        }
-        let tokens = with_descriptor(tokens, descriptor()?).unwrap_or(trial);
-        self.encode(&tokens, text, address, start)
-            .ok_or_else(|| explain(&tokens))
     }
 
     /// Sets the bits of `?bits` suffixes, which must not change what the statement says.

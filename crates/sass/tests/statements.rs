@@ -158,6 +158,17 @@ fn other_spellings_give_the_same_word() {
             "LDG.E R0, [R2.64] ?desc=UR6",
             "LDG.E R0, desc[UR6][R2.64]",
         ),
+        (
+            "sm_70",
+            "LDG.E.64 R0, [R2.64+8]",
+            "LDG.E.64.SYS R0, [R2+0x8]",
+        ),
+        ("sm_75", "STG.E [R2.64], R0", "STG.E.SYS [R2], R0"),
+        (
+            "sm_75",
+            "RED.E.ADD.STRONG.GPU [R2.64], R0",
+            "RED.E.ADD.STRONG.GPU [R2], R0",
+        ),
         ("sm_86", "LDG.E R0, [R2.64]", "LDG.E R0, [R2.64] ?desc=UR4"),
         (
             "sm_90",

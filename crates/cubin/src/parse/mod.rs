@@ -20,6 +20,7 @@ use rayon::prelude::*;
 use self::arguments::Arguments;
 use self::container::ContainerReader;
 use self::declarations::Draft;
+pub use self::registers::require_room;
 use self::variables::VariableDraft;
 use crate::{AssembleOptions, Function, Program};
 

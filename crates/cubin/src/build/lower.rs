@@ -1,0 +1,302 @@
+//! Turns an operation and its operands into the items that the parser would make of the same line.
+
+use gpuasm_sass::build::{Mark, Part, keyword};
+use gpuasm_sass::{Control, Guard, Names, NumberKind, ParseError, Register, Target};
+use gpuasm_sass_hazards::StandIns;
+
+use super::operand::{Piece, Slot};
+use super::{BuildError, Operand, Operation, Symbol};
+use crate::complete::PLACEHOLDER_DESCRIPTOR;
+use crate::format::relocation;
+use crate::parse::require_room;
+use crate::{Addend, Function, Item, Line, Relocation, SymbolRef, Tag, trace};
+
+/// Stands for an address until the instruction shows which of its numbers that is.
+const PLACEHOLDER: i64 = 0x7ab0;
+
+/// Notes whether the instruction needs the default descriptor.
+struct Descriptor(bool);
+
+impl Names for Descriptor {
+    fn value(&mut self, expression: &str) -> Result<i64, String> {
+        ().value(expression)
+    }
+
+    fn descriptor(&mut self) -> Result<u8, String> {
+        self.0 = true;
+        Ok(PLACEHOLDER_DESCRIPTOR)
+    }
+}
+
+/// One instruction on its way into `function`.
+pub(super) struct Lowering<'a> {
+    pub target: Target,
+    pub function: &'a Function,
+    pub operation: &'a Operation,
+    pub operands: &'a [Operand],
+}
+
+fn fault(message: impl Into<String>) -> ParseError {
+    ParseError {
+        span: 0..0,
+        message: message.into(),
+        help: None,
+    }
+}
+
+impl Lowering<'_> {
+    /// The line and its tags.
+    pub fn items(&self) -> Result<Vec<Item>, BuildError> {
+        self.lower()
+            .map_err(|ParseError { message, help, .. }| BuildError {
+                instruction: self.describe(),
+                message,
+                help,
+            })
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.operation
+            .guard
+            .iter()
+            .chain(self.operands)
+            .flat_map(|operand| &operand.0)
+    }
+
+    fn lower(&self) -> Result<Vec<Item>, ParseError> {
+        let fixed = self.pieces().filter_map(|piece| {
+            if let Piece::Register(slot) = piece {
+                fixed(slot)
+            } else {
+                None
+            }
+        });
+        let mut stand_ins = StandIns::avoiding(fixed);
+        let guard = match self.operation.guard.as_ref().map(|guard| &guard.0[..]) {
+            None => None,
+            Some([Piece::Register(slot)]) => Some(Guard {
+                register: self.register(slot, &mut stand_ins)?,
+                negated: false,
+            }),
+            Some([Piece::Part(Part::Mark(Mark::Not)), Piece::Register(slot)]) => Some(Guard {
+                register: self.register(slot, &mut stand_ins)?,
+                negated: true,
+            }),
+            Some(_) => return Err(fault("a guard must be a predicate")),
+        };
+        let mut parts = self.parts(&mut stand_ins)?;
+        let control = self.operation.control.unwrap_or(Control::UNSCHEDULED);
+        let mut descriptor = Descriptor(false);
+        // These alone have no comma between their register and their number.
+        if matches!(
+            self.operation.mnemonic.name(),
+            "BRX" | "BRXU" | "CALL" | "JMX" | "JMXU" | "RET"
+        ) && let [
+            ..,
+            Part::Register(register),
+            Part::Mark(Mark::Comma),
+            Part::Integer(_),
+        ] = parts[..]
+            && register.file <= gpuasm_sass::File::Uniform
+        {
+            parts.remove(parts.len() - 2);
+        }
+        let instruction = self
+            .target
+            .build(&parts, guard, control, 0, &mut descriptor)?;
+        let mut line = Line {
+            has_control: self.operation.control.is_some(),
+            ..Line::new(instruction)
+        };
+        let relocation = self.settle_address(&mut line)?;
+
+        let mut items = vec![Item::Line(line)];
+        items.extend(relocation.map(|relocation| Tag::Relocation(relocation).into()));
+        for binding in stand_ins.bindings(&line.instruction) {
+            require_room(self.function, &line.instruction, binding, "")
+                .map_err(|error| fault(error.message()))?;
+            items.push(Tag::Named(binding).into());
+        }
+        items.extend(descriptor.0.then(|| Tag::DefaultDescriptor.into()));
+        Ok(items)
+    }
+
+    fn parts(&self, stand_ins: &mut StandIns) -> Result<Vec<Part>, ParseError> {
+        let mut parts = Vec::with_capacity(32);
+        parts.push(Part::Mnemonic(self.operation.mnemonic));
+        parts.extend(self.operation.modifiers.iter().copied().map(Part::Modifier));
+        for (index, operand) in self.operands.iter().enumerate() {
+            parts.extend((index > 0).then_some(Part::Mark(Mark::Comma)));
+            for piece in &operand.0 {
+                match piece {
+                    Piece::Part(part) => parts.push(*part),
+                    Piece::Register(slot) => {
+                        parts.push(Part::Register(self.register(slot, stand_ins)?))
+                    }
+                    Piece::Label(label) if label.index() >= self.function.labels.len() => {
+                        return Err(fault("this label belongs to another function"));
+                    }
+                    Piece::Label(_) | Piece::Symbol(_) => parts.push(Part::Integer(PLACEHOLDER)),
+                    Piece::Param(param) => {
+                        let parameter = self
+                            .function
+                            .parameters
+                            .get(param.index)
+                            .filter(|parameter| param.offset < parameter.size);
+                        let parameter = parameter.ok_or_else(|| {
+                            fault("this is past the end of the parameter, or of another function")
+                        })?;
+                        let offset = i64::from(self.function.parameter_base(self.target))
+                            + i64::from(parameter.offset)
+                            + i64::from(param.offset);
+                        parts.push(Part::Keyword(keyword::C));
+                        parts.extend([0, offset].into_iter().flat_map(|value| {
+                            [
+                                Part::Mark(Mark::Open),
+                                Part::Integer(value),
+                                Part::Mark(Mark::Close),
+                            ]
+                        }));
+                    }
+                }
+            }
+        }
+        Ok(parts)
+    }
+
+    fn register(&self, slot: &Slot, stand_ins: &mut StandIns) -> Result<Register, ParseError> {
+        let Some(index) = slot.named else {
+            return fixed(slot).ok_or_else(|| fault("this is past the last register"));
+        };
+        let named = self
+            .function
+            .named
+            .get(index as usize)
+            .filter(|named| named.file == slot.file);
+        let named = named.ok_or_else(|| fault("this register belongs to another function"))?;
+        if slot.part >= named.count.into() {
+            return Err(fault(format!("`{}` has no part {}", named.name, slot.part)));
+        }
+        stand_ins
+            .register(slot.file, index, slot.part as u8)
+            .ok_or_else(|| fault("too many registers for any instruction"))
+    }
+
+    /// Ties the line to its label, or returns the relocation for its symbol.
+    fn settle_address(&self, line: &mut Line) -> Result<Option<Relocation>, ParseError> {
+        let mut addresses = self
+            .pieces()
+            .filter(|piece| matches!(piece, Piece::Label(_) | Piece::Symbol(_)));
+        let Some(address) = addresses.next() else {
+            return Ok(None);
+        };
+        if addresses.next().is_some() {
+            return Err(fault("an instruction can hold only one address"));
+        }
+        let instruction = line.instruction;
+        let holding = instruction
+            .numbers()
+            .filter(|number| number.value == PLACEHOLDER && number.kind == NumberKind::Integer)
+            .last();
+        let misplaced = || fault("this address cannot stand here");
+        let symbol = match address {
+            Piece::Symbol(symbol) => symbol,
+            Piece::Label(label) => {
+                line.reference = Some((
+                    trace::relative_number(&instruction)
+                        .or(holding)
+                        .ok_or_else(misplaced)?
+                        .id,
+                    *label,
+                ));
+                return Ok(None);
+            }
+            _ => return Ok(None),
+        };
+        line.instruction = holding
+            .and_then(|number| instruction.with_number(number.id, 0))
+            .ok_or_else(misplaced)?;
+        let is_call = matches!(instruction.mnemonic(), "CALL" | "JMP");
+        let fills_bits_32_up =
+            instruction.word() ^ line.instruction.word() == (PLACEHOLDER as u128) << 32;
+        let own = || self.function.name.clone();
+        let (kind, name, label) = match symbol {
+            Symbol::Callee(name) if is_call => (
+                relocation::call(self.target.sm()),
+                name.clone().into_bytes(),
+                None,
+            ),
+            Symbol::Callee(_) => return Err(misplaced()),
+            _ if is_call || !fills_bits_32_up => return Err(misplaced()),
+            Symbol::Low(name) => (relocation::ABS32_LO_32, name.clone().into_bytes(), None),
+            Symbol::High(name) => (relocation::ABS32_HI_32, name.clone().into_bytes(), None),
+            Symbol::LowOf(label) => (relocation::ABS32_LO_32, own(), Some(*label)),
+            Symbol::HighOf(label) => (relocation::ABS32_HI_32, own(), Some(*label)),
+        };
+        Ok(Some(Relocation {
+            kind,
+            offset: 0,
+            symbol: SymbolRef::Name(name),
+            addend: label.map(Addend::Label),
+        }))
+    }
+
+    /// The instruction as it would be written, for an error.
+    fn describe(&self) -> String {
+        let piece = |piece: &Piece| match piece {
+            Piece::Part(part) => part.to_string(),
+            Piece::Register(slot) => match slot
+                .named
+                .and_then(|index| self.function.named.get(index as usize))
+            {
+                Some(named) if slot.part == 0 => named.name.clone(),
+                Some(named) => format!("{}[{}]", named.name, slot.part),
+                None => fixed(slot).map_or_else(|| "?".into(), |register| register.to_string()),
+            },
+            Piece::Label(_) => "label".into(),
+            Piece::Param(param) => self
+                .function
+                .parameters
+                .get(param.index)
+                .map_or("?", |parameter| &parameter.name)
+                .into(),
+            Piece::Symbol(symbol) => format!("{symbol:?}"),
+        };
+        let operand = |operand: &Operand| operand.0.iter().map(piece).collect::<String>();
+        let guard: String = self
+            .operation
+            .guard
+            .iter()
+            .map(|guard| format!("@{} ", operand(guard)))
+            .collect();
+        let modifiers: String = self
+            .operation
+            .modifiers
+            .iter()
+            .map(|&modifier| Part::Modifier(modifier).to_string())
+            .collect();
+        let operands: Vec<String> = self.operands.iter().map(operand).collect();
+        format!(
+            "{guard}{}{modifiers} {}",
+            self.operation.mnemonic.name(),
+            operands.join(", ")
+        )
+        .trim_end()
+        .into()
+    }
+}
+
+/// The register of a slot that is fixed and exists.
+fn fixed(slot: &Slot) -> Option<Register> {
+    let index = match slot.index {
+        _ if slot.named.is_some() => return None,
+        Register::CONSTANT => Register::CONSTANT,
+        index => u8::try_from(slot.part.saturating_add(index.into()))
+            .ok()
+            .filter(|&index| index != Register::CONSTANT)?,
+    };
+    Some(Register {
+        file: slot.file,
+        index,
+    })
+}
