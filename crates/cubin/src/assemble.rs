@@ -126,7 +126,7 @@ impl Program {
         let result = self
             .functions
             .iter_mut()
-            .try_for_each(|function| complete::function(target, function, false));
+            .try_for_each(|function| complete::function(target, function, false).map(drop));
         result.map_err(|error| Sources::new().error([error]))
     }
 

@@ -1,11 +1,12 @@
-//! Fills in what a function leaves open: the stack pointer and memory descriptors.
+//! Fills in what a function leaves open: the stack pointer, memory descriptors, named registers and
+//! control codes.
 
 use gpuasm_sass::{File, Instruction, NumberKind, Register, Target};
 use gpuasm_syntax::{Diagnostic, Result, Span};
 
 use crate::format::{WORD, launch};
 use crate::trace::{self, Paths, STACK_POINTER};
-use crate::{Function, Item, Line, Tag, encode};
+use crate::{Function, Item, Line, Tag, analysis, encode};
 
 /// The register that stands in an instruction until its default descriptor is known.
 pub const PLACEHOLDER_DESCRIPTOR: u8 = 60;
@@ -40,8 +41,8 @@ pub fn is_open(function: &Function) -> bool {
         })
 }
 
-/// Completes `function`. Nothing is added to `raw` code.
-pub fn function(target: Target, function: &mut Function, raw: bool) -> Result<()> {
+/// Completes `function`. Nothing is added to `raw` code. Returns what [`analysis::complete`] does.
+pub fn function(target: Target, function: &mut Function, raw: bool) -> Result<Vec<bool>> {
     if function.body.iter().any(wants_descriptor) {
         match function.original {
             None => load_descriptor(target, function)?,
@@ -78,7 +79,7 @@ pub fn function(target: Target, function: &mut Function, raw: bool) -> Result<()
             }),
         );
     }
-    Ok(())
+    analysis::complete(target, function)
 }
 
 fn is_call(line: &Line) -> bool {

@@ -20,6 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod analysis;
 mod assemble;
 pub mod build;
 mod complete;
@@ -38,6 +39,7 @@ mod program;
 mod returns;
 mod trace;
 
+pub use analysis::diagnostics;
 pub use assemble::{AssembleOptions, Assembled, assemble, assemble_raw, parse};
 pub use demangle::selects;
 pub use error::Error;

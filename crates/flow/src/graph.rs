@@ -225,6 +225,13 @@ impl Graph {
         self.predecessors.of(block)
     }
 
+    /// Whether the instruction before `block` can be followed by it.
+    pub fn is_entered_in_line(&self, block: usize) -> bool {
+        self.predecessors(block)
+            .iter()
+            .any(|edge| edge.kind == EdgeKind::Next)
+    }
+
     /// The first block of the routine that holds `block`: of all that it is joined to, calls aside.
     pub fn routine(&self, block: usize) -> usize {
         self.routines[block]
@@ -241,7 +248,7 @@ impl Graph {
     }
 
     /// For each block, the first block in the code that it leads to, itself included.
-    pub(crate) fn earliest_reached(&self) -> Vec<usize> {
+    pub fn earliest_reached(&self) -> Vec<usize> {
         let mut earliest = vec![usize::MAX; self.block_count()];
         let mut stack = Vec::new();
         for goal in 0..earliest.len() {

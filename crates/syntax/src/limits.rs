@@ -28,3 +28,6 @@ pub const MAX_STREAM_BYTES: usize = 1 << 30;
 pub const MAX_DEMANGLED_BYTES: usize = 1 << 16;
 /// Steps, for each instruction of a function, that tracing its code addresses may take.
 pub const MAX_TRACE_STEPS_PER_INSTRUCTION: usize = 64;
+
+/// The hazards that are shown for one kernel.
+pub const MAX_FINDINGS: usize = 1000;

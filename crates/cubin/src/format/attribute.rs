@@ -279,3 +279,15 @@ pub fn is_derivable(id: u8) -> bool {
                 | INDIRECT_BRANCH_TARGETS
         )
 }
+
+/// The offset of each indirect branch and those of its targets. Each entry of the attribute is the
+/// offset of a branch, zero, the number of its targets, and their offsets.
+pub fn indirect_branches(mut values: &[u32]) -> Option<Vec<(u32, &[u32])>> {
+    let mut branches = Vec::new();
+    while let [offset, 0, count, rest @ ..] = values {
+        let targets;
+        (targets, values) = rest.split_at_checked(*count as usize)?;
+        branches.push((*offset, targets));
+    }
+    values.is_empty().then_some(branches)
+}

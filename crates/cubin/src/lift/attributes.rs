@@ -143,22 +143,18 @@ fn tag_list(
     Some(())
 }
 
-/// Each entry is the offset of a branch, zero, the number of its targets, and their offsets.
-fn tag_branches(lifter: &mut Lifter, mut values: &[u32]) -> Option<()> {
+fn tag_branches(lifter: &mut Lifter, values: &[u32]) -> Option<()> {
     let mut branches = Vec::new();
-    while let [offset, 0, count, rest @ ..] = values {
-        let targets;
-        (targets, values) = rest.split_at_checked(*count as usize)?;
+    for (offset, targets) in attribute::indirect_branches(values)? {
         branches.push((
-            *offset,
+            offset,
             targets
                 .iter()
                 .map(|&target| lifter.label(target.into()))
                 .collect::<Option<_>>()?,
         ));
     }
-    let positions =
-        ascending(lifter, branches.iter().map(|branch| branch.0)).filter(|_| values.is_empty())?;
+    let positions = ascending(lifter, branches.iter().map(|branch| branch.0))?;
     lifter.tags.extend(
         positions
             .into_iter()

@@ -18,7 +18,7 @@ pub fn function<'a>(
     mut draft: Draft<'a>,
     symbols: &Symbols<'a>,
     globals: &Globals,
-    _check: bool,
+    check: bool,
 ) -> Result<(Function, Vec<Diagnostic>), Vec<Diagnostic>> {
     let entries = std::mem::take(&mut draft.entries);
     draft.round_shared_memory();
@@ -46,7 +46,7 @@ pub fn function<'a>(
     if !errors.is_empty() {
         return Err(errors);
     }
-    body.finish(symbols).map_err(|error| vec![error])
+    body.finish(symbols, check).map_err(|error| vec![error])
 }
 
 pub struct Body<'g, 'a> {
@@ -229,7 +229,7 @@ impl<'a> Body<'_, 'a> {
         Ok(())
     }
 
-    fn finish(mut self, symbols: &Symbols<'a>) -> Result<(Function, Vec<Diagnostic>)> {
+    fn finish(mut self, symbols: &Symbols<'a>, check: bool) -> Result<(Function, Vec<Diagnostic>)> {
         self.constants(symbols)?;
         let Body {
             draft:
@@ -287,23 +287,8 @@ impl<'a> Body<'_, 'a> {
             ));
         }
         function.registers = first.map(|count| count.0).or(original);
-        complete::function(target, &mut function, globals.raw)?;
-
-        let mut warnings = Vec::new();
-        if let Some(&(count, text)) = first {
-            let needs = encode::needs(target, &function);
-            if let (true, None, Some(highest)) =
-                (needs.registers > count, needs.obscure, needs.highest)
-            {
-                warnings.push(
-                    Diagnostic::warning(
-                        text,
-                        format!("the code needs {} registers, not {count}", needs.registers),
-                    )
-                    .with_label(highest, "because of this"),
-                );
-            }
-        }
+        let computed = complete::function(target, &mut function, globals.raw)?;
+        let warnings = crate::analysis::warnings(target, &function, &computed, check, globals.raw)?;
         Ok((function, warnings))
     }
 }

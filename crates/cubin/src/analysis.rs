@@ -1,0 +1,257 @@
+//! Hands functions to the allocator, the scheduler and the checker, and takes their answers back.
+
+use gpuasm_sass::Target;
+use gpuasm_sass_hazards::{Finding, INSTRUCTION_SIZE, Kernel, Rule};
+use gpuasm_syntax::limits::MAX_FINDINGS;
+use gpuasm_syntax::{Diagnostic, Result, Span};
+
+use crate::format::attribute::{self, id};
+use crate::{Cubin, Error, Function, Item, Line, Tag, encode, format};
+
+impl Cubin<'_> {
+    /// The name and the code of each function that `selectors` name; of all if there are none.
+    /// Each is decoded when its closure is called.
+    pub fn kernels(
+        &self,
+        selectors: &[String],
+    ) -> Result<Vec<(&[u8], impl Fn() -> Kernel + Sync)>, Error> {
+        let target = self.target()?;
+        let kernels = self.select(selectors)?.into_iter().map(|parts| {
+            let code = self.code(parts)?;
+            let decode = move || {
+                let records = self.attributes(parts).unwrap_or_default();
+                let lists = records
+                    .iter()
+                    .filter(|record| record.id == id::INDIRECT_BRANCH_TARGETS);
+                let indirect = lists.flat_map(|list| branch_targets(&list.bytes)).collect();
+                Kernel {
+                    indirect,
+                    registers: self.registers(parts),
+                    is_entry: self.is_kernel(parts),
+                    ..Kernel::decode(target, code)
+                }
+            };
+            Ok((parts.name(&self.elf), decode))
+        });
+        kernels.collect()
+    }
+}
+
+fn branch_targets(list: &[u8]) -> Vec<(usize, Vec<usize>)> {
+    let values: Vec<u32> = format::words(list).collect();
+    let branches = attribute::indirect_branches(&values).unwrap_or_default();
+    branches
+        .into_iter()
+        .map(|(offset, targets)| {
+            (
+                position(offset),
+                targets.iter().map(|&target| position(target)).collect(),
+            )
+        })
+        .collect()
+}
+
+fn position(offset: u32) -> usize {
+    offset as usize / INSTRUCTION_SIZE
+}
+
+fn is_instruction(item: &Item) -> bool {
+    matches!(item, Item::Line(_) | Item::Word(_))
+}
+
+impl Function {
+    /// Its code, as the checker takes it.
+    pub fn to_kernel(&self, target: Target) -> Result<Kernel> {
+        let (labels, size) = encode::place_labels(self)?;
+        let mut kernel = Kernel {
+            is_entry: self.is_kernel,
+            ..Kernel::decode(target, &[])
+        };
+        kernel.code.reserve(position(size));
+        for item in &self.body {
+            let at = kernel.code.len();
+            match item {
+                Item::Line(line) => kernel.code.push(Some(
+                    line.resolved((at * INSTRUCTION_SIZE) as u32, &labels)?,
+                )),
+                Item::Word(word) => kernel.code.push(target.decode(*word)),
+                Item::Tag(tag) => {
+                    if let Tag::Targets(targets) = &**tag {
+                        kernel.indirect.push((
+                            at - 1,
+                            targets
+                                .iter()
+                                .filter_map(|label| labels.get(label.index())?.map(position))
+                                .collect(),
+                        ));
+                    }
+                }
+                Item::Label(_) => {}
+            }
+        }
+        // Any other count follows the code.
+        let is_asked = self.registers
+            != self
+                .original
+                .as_ref()
+                .and_then(|original| original.registers);
+        let is_kept = || {
+            self.lines()
+                .any(|line| line.instruction.mnemonic() == "USETMAXREG")
+        };
+        kernel.registers = self
+            .registers
+            .filter(|_| is_asked || target.sm() >= 90 && is_kept());
+        Ok(kernel)
+    }
+
+    /// Where each instruction is written.
+    pub fn spans(&self) -> Vec<Span> {
+        let span = |item: &Item| {
+            if let Item::Line(line) = item {
+                line.span
+            } else {
+                self.span
+            }
+        };
+        self.body
+            .iter()
+            .filter(|item| is_instruction(item))
+            .map(span)
+            .collect()
+    }
+}
+
+/// Allocates the named registers and computes the missing control codes. Returns, for each
+/// instruction, whether its code was computed; nothing if none was.
+pub fn complete(target: Target, function: &mut Function) -> Result<Vec<bool>> {
+    let (mut open, mut bindings) = (Vec::with_capacity(function.body.len()), Vec::new());
+    for item in &function.body {
+        match item {
+            Item::Line(line) => open.push(!line.has_control),
+            Item::Word(_) => open.push(false),
+            Item::Tag(tag) => {
+                if let Tag::Named(binding) = **tag {
+                    bindings.push((open.len().saturating_sub(1), binding));
+                }
+            }
+            Item::Label(_) => {}
+        }
+    }
+    if bindings.is_empty() && !open.contains(&true) {
+        return Ok(Vec::new());
+    }
+    let mut kernel = function.to_kernel(target)?;
+    if !bindings.is_empty() {
+        kernel.registers = function.register_limit().or(kernel.registers);
+        let allocated = kernel.allocate(&function.named, &bindings, &open);
+        allocated.map_err(|error| {
+            Diagnostic::error(function.spans()[error.at], error.message).with_help(error.help)
+        })?;
+    }
+    let mut padding = kernel.schedule(&open).into_iter().peekable();
+
+    let (mut body, mut computed) = (
+        Vec::with_capacity(function.body.len()),
+        Vec::with_capacity(open.len()),
+    );
+    let (mut at, mut span) = (0, function.span);
+    // Padding goes after the tags of the instruction that needs it.
+    for item in std::mem::take(&mut function.body)
+        .into_iter()
+        .map(Some)
+        .chain([None])
+    {
+        while let Some(nop) =
+            padding.next_if(|nop| nop.after < at && !matches!(item, Some(Item::Tag(_))))
+        {
+            body.push(Item::Line(Line {
+                has_control: true,
+                span,
+                ..Line::new(nop.instruction)
+            }));
+            computed.push(true);
+        }
+        let Some(mut item) =
+            item.filter(|item| !matches!(item, Item::Tag(tag) if matches!(**tag, Tag::Named(_))))
+        else {
+            continue;
+        };
+        if let Item::Line(line) = &mut item {
+            (line.instruction, line.has_control, span) =
+                (kernel.code[at].unwrap_or(line.instruction), true, line.span);
+        }
+        if is_instruction(&item) {
+            computed.push(open[at]);
+            at += 1;
+        }
+        body.push(item);
+    }
+    function.body = body;
+    Ok(computed)
+}
+
+/// The warnings for a completed function. Without `check`, only where a written control code
+/// stands in the way of one that was `computed`. Code that is `raw` may be a mere fragment.
+pub fn warnings(
+    target: Target,
+    function: &Function,
+    computed: &[bool],
+    check: bool,
+    raw: bool,
+) -> Result<Vec<Diagnostic>> {
+    if !check && !(computed.contains(&true) && computed.contains(&false)) {
+        return Ok(Vec::new());
+    }
+    let kernel = Kernel {
+        is_entry: function.is_kernel && !raw,
+        ..function.to_kernel(target)?
+    };
+    let is_computed = |at: usize| computed.get(at) == Some(&true);
+    let meets_computed = |finding: &Finding| {
+        !finding.mend.is_empty()
+            && (is_computed(finding.at)
+                || finding
+                    .cause
+                    .as_ref()
+                    .is_some_and(|cause| is_computed(cause.0)))
+    };
+    let mut findings = kernel.check();
+    findings.retain(|finding| {
+        (check || meets_computed(finding)) && !(raw && finding.rule == Rule::RunsOffEnd)
+    });
+    Ok(if findings.is_empty() {
+        Vec::new()
+    } else {
+        diagnostics(&findings, &function.spans())
+    })
+}
+
+/// A warning for each of `findings`, up to a limit. `spans` holds the text of each instruction.
+pub fn diagnostics(findings: &[Finding], spans: &[Span]) -> Vec<Diagnostic> {
+    let warn = |finding: &Finding| {
+        let warning = Diagnostic::warning(spans[finding.at], &finding.message)
+            .with_code(finding.rule.name())
+            .with_help(&finding.help);
+        let cause = finding.cause.iter().map(|(at, how)| (*at, how.clone()));
+        let elsewhere = finding.mend.iter().filter(|(at, _)| {
+            *at != finding.at && finding.cause.as_ref().is_none_or(|cause| cause.0 != *at)
+        });
+        let labels =
+            cause.chain(elsewhere.map(|(at, control)| (*at, format!("this needs `{control}`"))));
+        labels.fold(warning, |warning, (at, label)| {
+            warning.with_label(spans[at], label)
+        })
+    };
+    let mut warnings: Vec<_> = findings.iter().take(MAX_FINDINGS).map(warn).collect();
+    if let Some(next) = findings.get(MAX_FINDINGS) {
+        warnings.push(Diagnostic::warning(
+            spans[next.at],
+            format!(
+                "{} more findings from here on are not shown",
+                findings.len() - MAX_FINDINGS
+            ),
+        ));
+    }
+    warnings
+}

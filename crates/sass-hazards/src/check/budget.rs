@@ -1,0 +1,130 @@
+//! Registers past those that a thread has.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gpuasm_flow::{Edge, Forward, solve};
+use gpuasm_sass::File;
+
+use crate::registers::{HIDDEN_REGISTERS, MAX_REGISTERS};
+use crate::summary::{Action, Summary, register};
+use crate::{Finding, Kernel, Rule};
+
+/// The most registers that a thread can have here, and the instruction that gave them.
+type Budget = (u32, Option<usize>);
+
+struct Budgets<'s>(&'s Summary);
+
+fn after(summary: &Summary, at: usize, budget: Budget) -> Budget {
+    match summary.ops[at].action {
+        Action::SetBudget(count) => (count.map_or(MAX_REGISTERS, u32::from), Some(at)),
+        _ => budget,
+    }
+}
+
+impl Forward for Budgets<'_> {
+    type State = Option<Budget>;
+
+    fn run(&mut self, block: usize, state: &mut Option<Budget>) {
+        *state = state.map(|budget| {
+            self.0
+                .graph
+                .range(block)
+                .fold(budget, |budget, at| after(self.0, at, budget))
+        });
+    }
+
+    fn join(&mut self, _: &Edge, from: &Option<Budget>, into: &mut Option<Budget>) -> bool {
+        let grows = from.map(|budget| budget.0) > into.map(|budget| budget.0);
+        if grows {
+            *into = *from;
+        }
+        grows
+    }
+}
+
+/// Stretches of code, each with the budget in force there.
+fn stretches(kernel: &Kernel, summary: &Summary) -> Vec<(Range<usize>, Budget)> {
+    let declared = (kernel.registers.unwrap_or(MAX_REGISTERS), None);
+    if !summary
+        .ops
+        .iter()
+        .any(|op| matches!(op.action, Action::SetBudget(_)))
+    {
+        return vec![(0..summary.ops.len(), declared)];
+    }
+    let mut stretches: Vec<(Range<usize>, Budget)> = Vec::new();
+    for (block, budget) in solve(&summary.graph, &mut Budgets(summary), Some(declared))
+        .into_iter()
+        .enumerate()
+    {
+        let Some(mut budget) = budget else { continue };
+        for at in summary.graph.range(block) {
+            match stretches.last_mut() {
+                Some((stretch, same)) if stretch.end == at && *same == budget => stretch.end += 1,
+                _ => stretches.push((at..at + 1, budget)),
+            }
+            budget = after(summary, at, budget);
+        }
+    }
+    stretches
+}
+
+/// Stretches of code, each with the register count that a thread has there.
+pub fn budgets(kernel: &Kernel, summary: &Summary) -> impl Iterator<Item = (Range<usize>, u32)> {
+    stretches(kernel, summary)
+        .into_iter()
+        .map(|(stretch, budget)| (stretch, budget.0))
+}
+
+pub fn check(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
+    // For each budget, the first instruction that needs the most.
+    let mut worst = BTreeMap::<Budget, (u32, usize)>::new();
+    for (stretch, budget) in stretches(kernel, summary) {
+        for at in stretch {
+            let end = summary
+                .uses(at)
+                .iter()
+                .filter(|used| used.file == File::General)
+                .map(|used| u32::from(used.end))
+                .max();
+            if let Some(end) =
+                end.filter(|end| (end + HIDDEN_REGISTERS).min(MAX_REGISTERS) > budget.0)
+            {
+                let known = worst.entry(budget).or_insert((end, at));
+                *known = if end > known.0 { (end, at) } else { *known };
+            }
+        }
+    }
+    for ((count, set_by), (end, at)) in worst {
+        let needed = (end + HIDDEN_REGISTERS).min(MAX_REGISTERS);
+        let message = |limit| {
+            format!(
+                "{} uses {}, which needs {needed} registers, but {limit} {count}",
+                kernel.mnemonic(at),
+                register(end as u16 - 1)
+            )
+        };
+        findings.push(match set_by {
+            None => Finding::new(
+                Rule::RegisterCount,
+                at,
+                message("the kernel declares"),
+                format!("declare `.registers {needed}`, or use a lower register"),
+            ),
+            Some(setter) => {
+                let help = format!(
+                    "set the budget to {:#x}, or use a lower register",
+                    needed.next_multiple_of(8)
+                );
+                Finding::new(
+                    Rule::RegisterBudget,
+                    at,
+                    message("the budget here is"),
+                    help,
+                )
+                .caused_by(setter, "the budget is set here")
+            }
+        });
+    }
+}

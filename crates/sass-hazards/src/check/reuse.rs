@@ -1,0 +1,139 @@
+//! The operand reuse cache, and the register banks behind it.
+
+use gpuasm_sass::File;
+
+use crate::registers::BANKS;
+use crate::summary::{Op, Summary, Use, register};
+use crate::{Finding, Kernel, Rule};
+
+#[derive(Clone, Copy)]
+struct Cached {
+    used: Use,
+    /// The instruction with the flag.
+    kept_by: usize,
+    overwritten_by: Option<usize>,
+}
+
+/// Each operand slot keeps one register of each bank, until that slot reads that bank again.
+#[derive(Default)]
+struct Cache(Vec<Cached>);
+
+impl Cache {
+    fn find(&self, used: &Use) -> Option<&Cached> {
+        self.0
+            .iter()
+            .find(|cached| (cached.used.reuse, cached.used.first) == (used.reuse, used.first))
+    }
+
+    fn pass(&mut self, op: &Op, at: usize, uses: &[Use], flags: u8) {
+        let bank = |used: &Use| usize::from(used.first) % BANKS;
+        for used in uses
+            .iter()
+            .filter(|used| used.reuse != 0 && used.file == File::General)
+        {
+            self.0.retain(|cached| {
+                cached.used.reuse != used.reuse
+                    || bank(&cached.used) != bank(used) && used.slots().len() == 1
+            });
+            if flags & used.reuse != 0 {
+                self.0.push(Cached {
+                    used: *used,
+                    kept_by: at,
+                    overwritten_by: None,
+                });
+            }
+        }
+        for cached in &mut self.0 {
+            if uses
+                .iter()
+                .any(|used| used.written && used.overlaps(&cached.used))
+            {
+                cached.overwritten_by.get_or_insert(at);
+            }
+        }
+        // A warp that yields loses the cache.
+        if op.control.yields {
+            self.0.clear();
+        }
+    }
+}
+
+/// Calls `visit` with the cache as each instruction finds it; if `all` is false, only where it holds something.
+fn follow(kernel: &Kernel, summary: &Summary, all: bool, mut visit: impl FnMut(usize, &Cache)) {
+    let mut cache = Cache::default();
+    for block in 0..summary.graph.block_count() {
+        cache.0.clear();
+        for at in summary.graph.range(block) {
+            let flags = kernel.code[at].map_or(0, |instruction| instruction.reuse());
+            if all || flags != 0 || !cache.0.is_empty() {
+                visit(at, &cache);
+                cache.pass(&summary.ops[at], at, summary.uses(at), flags);
+            }
+        }
+    }
+}
+
+pub fn check(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
+    follow(kernel, summary, false, |at, cache| {
+        for cached in summary.uses(at).iter().filter_map(|used| cache.find(used)) {
+            let Some(writer) = cached.overwritten_by else {
+                continue;
+            };
+            let (name, keeper) = (register(cached.used.first), kernel.mnemonic(cached.kept_by));
+            let message = format!(
+                "{} takes {name} from the reuse cache, but {} has overwritten it since",
+                kernel.mnemonic(at),
+                kernel.mnemonic(writer)
+            );
+            let finding = Finding::new(
+                Rule::WrongReuse,
+                at,
+                message,
+                format!("remove `.reuse` from {name} in the {keeper}"),
+            );
+            findings.push(finding.caused_by(
+                cached.kept_by,
+                format!("the old value of {name} is kept here"),
+            ));
+        }
+    });
+}
+
+pub fn bank_conflicts(kernel: &Kernel, summary: &Summary) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    follow(kernel, summary, true, |at, cache| {
+        let from_file = |used: &&Use| {
+            used.reuse != 0
+                && used.file == File::General
+                && used.slots().len() == 1
+                && cache.find(used).is_none()
+        };
+        let mut read: Vec<u16> = summary
+            .uses(at)
+            .iter()
+            .filter(from_file)
+            .map(|used| used.first)
+            .collect();
+        read.sort_unstable();
+        read.dedup();
+        if let [one, two, three] = read[..]
+            && [two, three]
+                .iter()
+                .all(|&other| usize::from(other - one) % BANKS == 0)
+        {
+            let message = format!(
+                "{} reads {}, {} and {} from one register bank, which costs a cycle",
+                kernel.mnemonic(at),
+                register(one),
+                register(two),
+                register(three)
+            );
+            let help = format!(
+                "move one of them to an {} register, or keep one with `.reuse`",
+                if one % 2 == 0 { "odd" } else { "even" }
+            );
+            findings.push(Finding::new(Rule::BankConflict, at, message, help));
+        }
+    });
+    findings
+}

@@ -1,0 +1,258 @@
+//! Accesses that overtake one of variable latency.
+
+use gpuasm_flow::{Edge, Forward, solve};
+use gpuasm_sass::Control;
+
+use crate::distances::cycles;
+use crate::flight::{Flight, Pending, Rules, SIGNAL_CYCLES};
+use crate::model::Hazard;
+use crate::summary::{Action, GROUP_SCOREBOARD, Op, SCOREBOARDS, Summary, Use};
+use crate::{Finding, Kernel, Rule};
+
+struct Conflict {
+    pending: Pending,
+    at: usize,
+    used: Use,
+    hazard: Hazard,
+    /// The scoreboards that something else is pending on.
+    busy: u8,
+}
+
+struct Waits<'s> {
+    summary: &'s Summary,
+    rules: Rules,
+    conflicts: Vec<Vec<Conflict>>,
+}
+
+/// Where scoreboards may not be needed, only an instruction that has its own is held to them.
+fn is_certain(summary: &Summary, pending: &Pending) -> bool {
+    let op = &summary.ops[pending.at as usize];
+    let (timing, own) = (
+        summary.model.timing(op.class),
+        if pending.used.written {
+            op.control.write
+        } else {
+            op.control.read
+        },
+    );
+    timing.known && !timing.optional || own.is_some()
+}
+
+/// Whether `pending` is a load whose value is a default where its guard fails, and a wait for it
+/// stands in code that was jumped over on the way to `here`. Such a jump can be one that is taken
+/// only with the default, as in cuBLASLt's hand-scheduled kernels. That cannot be told.
+fn is_conditional(summary: &Summary, pending: &Pending, here: usize) -> bool {
+    const REACH: usize = 2048;
+    let load = pending.at as usize;
+    let is_default = |next: &Op| {
+        next.guard.excludes(summary.ops[load].guard)
+            && summary
+                .uses(load + 1)
+                .iter()
+                .any(|used| used.written && used.overlaps(&pending.used))
+    };
+    summary.ops.get(load + 1).is_some_and(is_default)
+        && (load + 1..here)
+            .take(REACH)
+            .any(|at| summary.ops[at].control.wait & pending.covers != 0)
+}
+
+impl Forward for Waits<'_> {
+    type State = Flight;
+
+    fn run(&mut self, block: usize, flight: &mut Flight) {
+        let (summary, conflicts) = (self.summary, &mut self.conflicts[block]);
+        conflicts.clear();
+        let range = summary.graph.range(block);
+        let entered = range
+            .start
+            .checked_sub(1)
+            .filter(|_| summary.graph.is_entered_in_line(block));
+        for at in range.clone() {
+            let op = &summary.ops[at];
+            if op.control.wait != 0 {
+                let before = if at > range.start {
+                    Some(at - 1)
+                } else {
+                    entered
+                };
+                let too_soon =
+                    before.filter(|&before| cycles(summary.ops[before].control) < SIGNAL_CYCLES);
+                flight.retain(|pending| {
+                    pending.covers & op.control.wait == 0 || Some(pending.at as usize) == too_soon
+                });
+            }
+            let known = conflicts.len();
+            flight.conflicts(summary, at, |&pending, &used, hazard| {
+                if !is_certain(summary, &pending) || is_conditional(summary, &pending, range.start)
+                {
+                    return;
+                }
+                let busy = flight
+                    .pending
+                    .iter()
+                    .fold(0, |busy, other| busy | other.covers);
+                conflicts.push(Conflict {
+                    pending,
+                    at,
+                    used,
+                    hazard,
+                    busy,
+                });
+            });
+            // One mend serves all that follows from it.
+            if let new @ [_, ..] = &conflicts[known..] {
+                let mended = new.iter().fold(0, |mask, conflict| {
+                    mask | conflict.pending.covers & conflict.pending.covers.wrapping_neg()
+                });
+                flight.retain(|pending| {
+                    pending.covers & mended == 0
+                        && new.iter().all(|conflict| conflict.pending.at != pending.at)
+                });
+            }
+            flight.issue(summary, &self.rules, at, op);
+        }
+    }
+
+    fn join(&mut self, edge: &Edge, from: &Flight, into: &mut Flight) -> bool {
+        into.join(&self.rules, edge, from)
+    }
+}
+
+pub fn check(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
+    let conflicts = std::iter::repeat_with(Vec::new)
+        .take(summary.graph.block_count())
+        .collect();
+    let mut waits = Waits {
+        summary,
+        rules: Rules::new(summary),
+        conflicts,
+    };
+    solve(&summary.graph, &mut waits, Flight::default());
+    for block in &mut waits.conflicts {
+        block.sort_by_key(|conflict| (conflict.at, conflict.hazard));
+        findings.extend(
+            block
+                .iter()
+                .map(|conflict| describe(kernel, summary, conflict)),
+        );
+    }
+}
+
+fn describe(kernel: &Kernel, summary: &Summary, conflict: &Conflict) -> Finding {
+    let &Conflict {
+        pending,
+        at,
+        used,
+        hazard,
+        busy,
+    } = conflict;
+    let from = pending.at as usize;
+    let (first, second, register) = (
+        kernel.mnemonic(from),
+        kernel.mnemonic(at),
+        used.shared(&pending.used),
+    );
+    let (rule, message, cause) = match hazard {
+        Hazard::Raw => (
+            Rule::MissingWait,
+            format!("{second} reads {register} before {first} is known to have written it"),
+            "written",
+        ),
+        Hazard::Waw => (
+            Rule::MissingWait,
+            format!("{second} overwrites {register} before {first} is known to have written it"),
+            "written",
+        ),
+        Hazard::War => (
+            Rule::OperandOverwritten,
+            format!("{second} overwrites {register} before {first} is known to have read it"),
+            "read",
+        ),
+    };
+    let finding = |rule, help: String, mend| Finding {
+        mend,
+        ..Finding::new(rule, at, &message, help)
+            .caused_by(from, format!("{register} is {cause} some time after this"))
+    };
+    let (producer, consumer) = (summary.ops[from].control, summary.ops[at].control);
+
+    if matches!(summary.ops[from].action, Action::Gmma { .. }) {
+        let commit = if pending.covers >> GROUP_SCOREBOARD == 0 {
+            format!("end the last {first} of the group with `gsb0`, and ")
+        } else {
+            String::new()
+        };
+        return finding(
+            Rule::MatrixInFlight,
+            format!("{commit}put `WARPGROUP.DEPBAR.LE gsb0, 0x0` before the {second}"),
+            Vec::new(),
+        );
+    }
+    if pending.covers & consumer.wait != 0 {
+        let mended = Control {
+            stall: SIGNAL_CYCLES as u8,
+            ..producer
+        };
+        let help = format!(
+            "a scoreboard can be waited for only {SIGNAL_CYCLES} cycles after it is set: change the code of the {first} to `{mended}`"
+        );
+        return finding(Rule::ShortStall, help, vec![(from, mended)]);
+    }
+    let own = if hazard == Hazard::War {
+        producer.read.or(producer.write)
+    } else {
+        producer.write
+    }
+    .filter(|&own| own < SCOREBOARDS);
+    let first_of = |mask: u8| (0..SCOREBOARDS).find(|scoreboard| mask >> scoreboard & 1 != 0);
+    let signalled = own.or(first_of(pending.covers));
+    let scoreboard = signalled
+        .or(first_of(consumer.wait))
+        .or(first_of(!busy))
+        .unwrap_or(SCOREBOARDS - 1);
+    let mut mended = match (signalled, hazard) {
+        (Some(_), _) => producer,
+        (None, Hazard::War) => Control {
+            read: Some(scoreboard),
+            ..producer
+        },
+        (None, _) => Control {
+            write: Some(scoreboard),
+            ..producer
+        },
+    };
+    if from + 1 == at && cycles(producer) < SIGNAL_CYCLES {
+        mended.stall = SIGNAL_CYCLES as u8;
+    }
+    let waiting = |control: Control| Control {
+        wait: control.wait | 1 << scoreboard,
+        ..control
+    };
+    let changes = if from == at {
+        vec![(at, waiting(mended))]
+    } else {
+        vec![(from, mended), (at, waiting(consumer))]
+    };
+    let mend: Vec<_> = changes
+        .into_iter()
+        .filter(|&(at, control)| control != summary.ops[at].control)
+        .collect();
+    let steps: Vec<_> = mend
+        .iter()
+        .map(|&(at, control)| format!("of the {} to `{control}`", kernel.mnemonic(at)))
+        .collect();
+    let verb = if signalled.is_some() {
+        "wait for"
+    } else {
+        "signal and wait for"
+    };
+    finding(
+        rule,
+        format!(
+            "{verb} scoreboard {scoreboard}: change the code {}",
+            steps.join(" and that ")
+        ),
+        mend,
+    )
+}
