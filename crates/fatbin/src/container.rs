@@ -7,6 +7,7 @@ use crate::host::{self, Region};
 use crate::{Entry, Error, Format, Image, Result, damaged};
 
 pub(crate) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+pub(crate) const VERSION: u16 = 1;
 /// The magic number, a 16-bit version, this size in 16 bits, and the size of the entries in 64.
 pub(crate) const HEADER_SIZE: usize = 16;
 
@@ -46,10 +47,11 @@ pub struct Container<'a> {
 }
 
 impl<'a> Container<'a> {
-    /// Whether a file is a fatbin, or a host file with a section of them.
+    /// Whether a file is a fatbin, or a host file with one in it.
     pub fn holds_fatbins(bytes: &[u8]) -> Result<bool> {
         match Format::of(bytes) {
-            Some(format) => Ok(!host::regions(bytes, format)?.is_empty()),
+            Some(format) => Ok(!host::regions(bytes, format)?.is_empty()
+                || loose(bytes, &mut |_| {}).next().is_some()),
             None => Ok(false),
         }
     }
@@ -63,7 +65,10 @@ impl<'a> Container<'a> {
     /// that the pages of a mapped file can be given back.
     pub fn parse_with(bytes: &'a [u8], mut passed: impl FnMut(&[u8])) -> Result<Self> {
         let format = Format::of(bytes).ok_or(Error::Foreign)?;
-        let regions = host::regions(bytes, format)?;
+        let mut regions = host::regions(bytes, format)?;
+        if regions.is_empty() {
+            regions = loose(bytes, &mut passed).collect();
+        }
         let mut fatbins = Vec::new();
         for (index, region) in regions.iter().enumerate() {
             let within = &bytes[..region.range.end];
@@ -99,6 +104,34 @@ impl<'a> Container<'a> {
     pub fn images(&self) -> impl Iterator<Item = &Image> {
         self.fatbins.iter().flat_map(Fatbin::images)
     }
+}
+
+/// The well-formed fatbins that lie anywhere in a file. cuFFT keeps its own among its data.
+fn loose(bytes: &[u8], passed: &mut impl FnMut(&[u8])) -> impl Iterator<Item = Region> {
+    let signature = [MAGIC, [VERSION as u8, 0, HEADER_SIZE as u8, 0]].concat();
+    let finder = memchr::memmem::Finder::new(&signature).into_owned();
+    let mut searched = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = searched + finder.find(&bytes[searched..])?;
+            // What a false start has led through is not searched again, so that time stays linear.
+            let mut end = start + signature.len();
+            let parsed = parse_fatbin(bytes, start, &mut |entry| end += entry.len());
+            passed(&bytes[searched..end]);
+            searched = end;
+            if let Ok((entries, end)) = parsed
+                && !entries.is_empty()
+            {
+                searched = end;
+                return Some(Region {
+                    range: start..end,
+                    owner: start..end,
+                    member: None,
+                    is_loose: true,
+                });
+            }
+        }
+    })
 }
 
 /// The entries of the fatbin at `start`, and where it ends.

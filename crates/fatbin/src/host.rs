@@ -46,6 +46,8 @@ pub(crate) struct Region {
     pub owner: Range<usize>,
     /// The name of that member.
     pub member: Option<String>,
+    /// Whether it was found among other data, so that what points at it is not known.
+    pub is_loose: bool,
 }
 
 /// Linked code, and else code that is yet to be linked. PE keeps eight bytes of a section's name.
@@ -108,6 +110,7 @@ fn regions_of_part(
         range: owner.start + range.start..owner.start + range.end,
         owner: owner.clone(),
         member: member.clone(),
+        is_loose: false,
     });
     Ok(regions.collect())
 }

@@ -3,11 +3,9 @@
 use object::LittleEndian as LE;
 
 use crate::compression::{COMPRESSION_FLAGS, Effort};
-use crate::container::{HEADER_SIZE, MAGIC};
+use crate::container::{HEADER_SIZE, MAGIC, VERSION};
 use crate::header::RawHeader;
 use crate::{ALIGNMENT, Attributes, Compression, Entry, Error, Kind, Result, pad};
-
-const VERSION: u16 = 1;
 
 /// A fatbin under construction.
 #[derive(Debug, Clone, Default)]

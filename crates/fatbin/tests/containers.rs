@@ -179,6 +179,17 @@ fn windows_files_are_read_and_patched_in_place_only() {
 }
 
 #[test]
+fn fatbins_among_other_data_are_found_and_patched_in_place_only() {
+    let mut object = coff_object(&[b"odd", &ZSTD[..12], PLAIN, b"between", LZ4].concat());
+    object[20..28].copy_from_slice(b".rdata\0\0");
+    assert!(contents(&object, Kind::Cubin) == [cubins(), cubins()].concat());
+    assert_eq!(patch(&object, 128).len(), object.len());
+    let too_long = BTreeMap::from([(2, grown_cubin(1 << 16))]);
+    let error = Container::parse(&object).unwrap().replace_cubins(&too_long);
+    assert!(error.unwrap_err().to_string().contains("other data"));
+}
+
+#[test]
 fn truncation_is_named() {
     for length in 4..ZSTD.len() {
         let error = Container::parse(&ZSTD[..length]).unwrap_err().to_string();

@@ -135,14 +135,21 @@ pub(crate) fn of_sources(
 
 /// The directives that start lines: a quick look at a source, before it is known whose it is.
 pub(crate) fn directives(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    text.split(|&byte| byte == b'\n').filter_map(|line| {
-        let line = line.trim_ascii_start();
-        let name = line.strip_prefix(b".")?;
-        let length = name
-            .iter()
-            .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
-            .count();
-        Some(&line[..=length])
+    let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    std::iter::from_fn(move || {
+        loop {
+            let line = rest.trim_ascii_start();
+            if let Some(comment) = line.strip_prefix(b"/*") {
+                rest = &comment[memchr::memmem::find(comment, b"*/")? + 2..];
+                continue;
+            }
+            rest = &line[memchr::memchr(b'\n', line).unwrap_or(line.len())..];
+            if *line.first()? == b'.' {
+                let name = line
+                    .iter()
+                    .take_while(|&&byte| gpuasm_syntax::is_name_byte(byte));
+                return Some(&line[..name.count()]);
+            }
+        }
     })
 }

@@ -88,7 +88,7 @@ impl Container<'_> {
             return Ok(());
         }
         let owner_format = Format::of(&self.bytes[region.owner.clone()]);
-        let is_free_to_grow = owner_format == Some(Format::Fatbin);
+        let is_free_to_grow = owner_format == Some(Format::Fatbin) && !region.is_loose;
         let mut changed = BTreeMap::new();
         let mut all_fit = true;
         for fatbin in fatbins.iter().filter(|fatbin| repacker.changes(fatbin)) {
@@ -106,6 +106,9 @@ impl Container<'_> {
                 out[start..start + bytes.len()].copy_from_slice(&bytes);
             }
             return Ok(());
+        }
+        if region.is_loose {
+            return Err(no_room("it lies among the file's other data"));
         }
 
         let mut section = NewSection {

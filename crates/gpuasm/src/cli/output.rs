@@ -5,6 +5,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use tempfile::Builder;
 
@@ -12,6 +13,9 @@ use crate::{Error, Result, Sink};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const SCRATCH_PREFIX: &str = ".gpuasm-";
+
+/// Held from an interrupt to the end of the process.
+static INTERRUPTED: Mutex<()> = Mutex::new(());
 
 pub fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
@@ -104,6 +108,8 @@ fn buffered<T>(out: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<T>)
 }
 
 fn naming(path: &Path, error: Error) -> Error {
+    // If the scratch files are gone because of an interrupt, that is how the process is to end.
+    drop(INTERRUPTED.lock());
     match error {
         Error::Write(cause) => {
             io::Error::new(cause.kind(), format!("{}: {cause}", path.display())).into()
@@ -119,6 +125,7 @@ fn remove_on_interrupt(scratch: PathBuf) -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
     let wait = move || {
         for signal in &mut signals {
+            let _held = INTERRUPTED.lock();
             // Moved aside first, so that no further file is added to a folder while it is emptied.
             let aside = scratch.with_added_extension("interrupted");
             if fs::rename(&scratch, &aside).is_ok() {
