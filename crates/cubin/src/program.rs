@@ -213,6 +213,8 @@ pub struct Original {
     pub checksum: u32,
     /// The register count.
     pub registers: Option<u32>,
+    /// Whether its parameters are described first to last, as nvlink does and ptxas does not.
+    pub linked: bool,
     /// Why no instruction may move, if a code address could not be traced.
     pub pinned: Option<String>,
 }

@@ -5,6 +5,7 @@
 
 mod frame;
 mod lines;
+mod units;
 
 use gpuasm_elf::{Elf, Relocation, Symbol, consts};
 use rustc_hash::FxHashMap;
@@ -62,7 +63,7 @@ pub fn walk(
             .filter(|symbol| is_code(symbol.section.into()))
     };
 
-    let mut changed = Vec::new();
+    let (mut changed, mut moved_lines) = (Vec::new(), None);
     for (index, section) in elf
         .sections
         .iter()
@@ -98,7 +99,7 @@ pub fn walk(
                 .ok_or_else(unreadable)?,
             b".debug_line" | b".nv_debug_line_sass" => {
                 let is_source = *section.name == *b".debug_line";
-                let rewritten =
+                let mut rewritten =
                     lines::walk(&data, &addresses, is_source, visitor).ok_or_else(unreadable)?;
                 for relocation in tables.iter_mut().flat_map(|table| &mut table.1) {
                     relocation.offset = rewritten.position(relocation.offset);
@@ -107,10 +108,10 @@ pub fn walk(
                     .units
                     .iter()
                     .any(|&unit| rewritten.position(unit) != unit);
-                if is_source && units_moved && elf.section_named(".debug_info").is_some() {
-                    return Err("the file was linked from several that were compiled with -G, and its .debug_info cannot be updated".into());
+                data = std::mem::take(&mut rewritten.data);
+                if is_source && units_moved {
+                    moved_lines = Some(rewritten);
                 }
-                data = rewritten.data;
             }
             _ if holds_ranges => {
                 register_ranges(&mut data, symbols, visitor).ok_or_else(unreadable)?
@@ -125,6 +126,18 @@ pub fn walk(
                 .map_err(|error| error.to_string())?;
             changed.push((table, bytes));
         }
+        changed.push((index, data));
+    }
+    // A file that was linked from several has a line table for each.
+    if let (Some(lines), Some((index, info))) = (moved_lines, elf.section_named(".debug_info")) {
+        let relocated = changed.iter().position(|entry| entry.0 == index);
+        let mut data =
+            relocated.map_or_else(|| info.bytes().to_vec(), |at| changed.swap_remove(at).1);
+        let abbreviations = elf
+            .section_named(".debug_abbrev")
+            .map_or(&[][..], |(_, section)| section.bytes());
+        units::follow_lines(&mut data, abbreviations, &lines)
+            .ok_or(".debug_info is in a form that gpuasm cannot update")?;
         changed.push((index, data));
     }
     changed.retain(|(index, data)| elf.sections[*index].bytes() != data);

@@ -77,19 +77,26 @@ pub fn parameter_attribute(parameters: &[Parameter]) -> u8 {
 /// Marks a parameter in `kparam_info` as lying in the constant bank.
 const IN_BANK: u32 = 0x1f000;
 
-/// The values of the attributes of type `kind` that describe `parameters`: last one first.
-pub fn describe(kind: u8, parameters: &[Parameter]) -> impl Iterator<Item = [u32; 3]> {
-    parameters
-        .iter()
-        .enumerate()
-        .rev()
-        .map(move |(ordinal, parameter)| {
-            let size = match kind {
-                id::KPARAM_INFO => parameter.size << 18 | (IN_BANK ^ parameter.flags),
-                _ => parameter.flags << 16 | parameter.size,
-            };
-            [0, parameter.offset << 16 | ordinal as u32, size]
-        })
+/// The values of the attributes of type `kind` that describe `parameters`: the last one first,
+/// unless the file is `linked`.
+pub fn describe(
+    kind: u8,
+    parameters: &[Parameter],
+    linked: bool,
+) -> impl Iterator<Item = [u32; 3]> {
+    (0..parameters.len()).map(move |index| {
+        let ordinal = if linked {
+            index
+        } else {
+            parameters.len() - 1 - index
+        };
+        let parameter = &parameters[ordinal];
+        let size = match kind {
+            id::KPARAM_INFO => parameter.size << 18 | (IN_BANK ^ parameter.flags),
+            _ => parameter.flags << 16 | parameter.size,
+        };
+        [0, parameter.offset << 16 | ordinal as u32, size]
+    })
 }
 
 /// The parameters that `records` describe, in order.

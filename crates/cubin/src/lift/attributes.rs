@@ -15,7 +15,12 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
     let parameters = launch::parameters(&records);
     let size = launch::parameter_size(&parameters);
     let kind = launch::parameter_attribute(&parameters);
-    let described: Vec<_> = launch::describe(kind, &parameters)
+    let first = records.iter().find(|record| record.id == kind);
+    lifter.linked = parameters.len() > 1
+        && first
+            .and_then(|record| record.word(1))
+            .is_some_and(|place| place & 0xffff == 0);
+    let described: Vec<_> = launch::describe(kind, &parameters, lifter.linked)
         .map(|values| Record::new(kind, Format::Words, values))
         .collect();
     let first_parameter = records

@@ -177,6 +177,7 @@ impl Cubin<'_> {
             size: code.len() as u32,
             checksum: crc32fast::hash(code),
             registers: lifter.function.registers,
+            linked: lifter.linked,
             pinned: lifter.pinned.take(),
         };
         if original.pinned.is_some() {
@@ -235,6 +236,7 @@ struct Lifter {
     special: Vec<usize>,
     labels: FxHashMap<usize, Label>,
     tags: Vec<(usize, Tag)>,
+    linked: bool,
     pinned: Option<String>,
 }
 
@@ -275,6 +277,7 @@ impl Lifter {
             special,
             labels: FxHashMap::default(),
             tags: Vec::new(),
+            linked: false,
             pinned,
         }
     }

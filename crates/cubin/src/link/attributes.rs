@@ -190,8 +190,15 @@ pub(super) fn records(
             None if matches!(id, id::KPARAM_INFO | id::KPARAM_INFO_V2) => {
                 let id = launch::parameter_attribute(&function.parameters);
                 records.extend(
-                    launch::describe(id, &function.parameters)
-                        .map(|values| Record::new(id, format, values)),
+                    launch::describe(
+                        id,
+                        &function.parameters,
+                        function
+                            .original
+                            .as_ref()
+                            .is_some_and(|original| original.linked),
+                    )
+                    .map(|values| Record::new(id, format, values)),
                 );
             }
             None => records.extend(

@@ -319,12 +319,13 @@ impl<'a> Draft<'a> {
             ".call_stack" => self.function.call_stack = arguments.number()?,
             ".constants" => drop(self.function.constants.get_or_insert_default()),
             ".original" => {
-                let [size, checksum, registers] =
-                    arguments.bare_options(["size", "checksum", "registers"])?;
+                let [size, checksum, registers, linked] =
+                    arguments.bare_options(["size", "checksum", "registers", "linked"])?;
                 self.function.original = Some(Original {
                     size: size.value()?,
                     checksum: checksum.value()?,
                     registers: registers.get()?,
+                    linked: linked.value::<u8>()? != 0,
                     pinned: None,
                 });
             }

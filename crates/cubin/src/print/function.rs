@@ -45,6 +45,9 @@ pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
         original
             .registers
             .inspect(|count| put!(out, ", registers={count}"));
+        if original.linked {
+            out.extend(b", linked=1");
+        }
         let lost = printer
             .lost_label
             .then_some("an instruction that holds an address has no spelling");
