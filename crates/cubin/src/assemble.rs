@@ -1,10 +1,13 @@
 //! The way from text or a program to bytes.
 
+use std::borrow::Cow;
+
 use gpuasm_sass::Target;
 use gpuasm_syntax::{Diagnostic, Error, Report, Sources};
 use rayon::prelude::*;
 
-use crate::{Cubin, Program, complete, encode, link};
+use crate::parse::Digest;
+use crate::{Cubin, Function, Program, complete, encode, link};
 
 /// How to assemble.
 #[derive(Debug, Clone)]
@@ -48,7 +51,8 @@ pub fn parse(
     text: &str,
     options: &AssembleOptions,
 ) -> Result<(Program, Vec<Report>), Error> {
-    read(sources, text, options, false)
+    let (program, _, warnings) = read(sources, text, options, false, |_, _: &mut Function| Ok(()))?;
+    Ok((program, warnings))
 }
 
 /// Assembles `text`, which `sources` holds, into a cubin.
@@ -57,9 +61,15 @@ pub fn assemble(
     text: &str,
     options: &AssembleOptions,
 ) -> Result<Assembled, Error> {
-    let (program, warnings) = parse(sources, text, options)?;
+    // A function's items are four times its code, so each one's go as soon as they are encoded.
+    let encode = |target, function: &mut Function| {
+        let encoded = link::encode_complete(target, Cow::Borrowed(function));
+        function.body = Vec::new();
+        encoded
+    };
+    let (program, code, warnings) = read(sources, text, options, false, encode)?;
     Ok(Assembled {
-        bytes: program.to_cubin_in(sources)?,
+        bytes: link::program(&program, code).map_err(|error| sources.error([error]))?,
         target: program.target,
         warnings,
     })
@@ -71,9 +81,13 @@ pub fn assemble_raw(
     text: &str,
     options: &AssembleOptions,
 ) -> Result<Assembled, Error> {
-    let (program, warnings) = read(sources, text, options, true)?;
-    let code = each(&program.functions, |function| encode::raw(function))
-        .map_err(|errors| sources.error(errors))?;
+    let (program, code, warnings) = read(
+        sources,
+        text,
+        options,
+        true,
+        |_, function: &mut Function| encode::raw(function),
+    )?;
     Ok(Assembled {
         bytes: code.concat(),
         target: program.target,
@@ -81,16 +95,18 @@ pub fn assemble_raw(
     })
 }
 
-fn read(
+fn read<T: Send>(
     sources: &Sources,
     text: &str,
     options: &AssembleOptions,
     raw: bool,
-) -> Result<(Program, Vec<Report>), Error> {
-    let (program, warnings) = crate::parse::program(sources, text, options, raw)
+    digest: impl Digest<T>,
+) -> Result<(Program, Vec<T>, Vec<Report>), Error> {
+    let (program, digests, warnings) = crate::parse::program(sources, text, options, raw, digest)
         .map_err(|errors| sources.error(errors))?;
     Ok((
         program,
+        digests,
         warnings
             .iter()
             .map(|warning| sources.report(warning))
@@ -137,7 +153,8 @@ impl Program {
 
     /// The cubin of a program that was parsed from `sources`, so that errors show their line.
     pub fn to_cubin_in(&self, sources: &Sources) -> Result<Vec<u8>, Error> {
-        link::program(self).map_err(|errors| sources.error(errors))
+        let code = link::encode_all(self).map_err(|errors| sources.error(errors))?;
+        link::program(self, code).map_err(|error| sources.error([error]))
     }
 }
 

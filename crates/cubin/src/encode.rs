@@ -5,6 +5,7 @@ use gpuasm_syntax::{Diagnostic, Result, Span};
 
 use crate::format::WORD;
 use crate::format::attribute::id;
+use crate::forms::{Role, Roles};
 use crate::{Function, Item, Label, Tag, trace};
 
 /// `NOP` as ptxas pads with it.
@@ -21,12 +22,14 @@ const CALL_REGISTERS: u32 = 24;
 const BARRIERS: u32 = 16;
 
 /// A function in bytes.
-pub struct Encoded<'f> {
+pub struct Encoded {
     pub code: Vec<u8>,
     /// The offset of each label that was placed.
     pub labels: Vec<Option<u32>>,
     /// Each tag, with the offset and the place of its instruction.
-    pub tags: Vec<(u32, Span, &'f Tag)>,
+    pub tags: Vec<(u32, Span, Tag)>,
+    /// The offset of each `EXIT`.
+    pub exits: Vec<u32>,
     /// `None` for code that is as it was disassembled.
     pub needs: Option<Needs>,
 }
@@ -47,7 +50,7 @@ pub struct Needs {
     pub announced: Vec<(u8, Option<u32>)>,
 }
 
-impl Encoded<'_> {
+impl Encoded {
     pub fn offset(&self, label: Label, user: Span) -> Result<u32> {
         offset(&self.labels, label, user)
     }
@@ -110,20 +113,24 @@ pub fn place_labels(function: &Function) -> Result<(Vec<Option<u32>>, u32)> {
     Ok((labels, size))
 }
 
-fn words(function: &Function) -> Result<Encoded<'_>> {
+fn words(function: &Function) -> Result<Encoded> {
     let (labels, size) = place_labels(function)?;
     let (mut code, mut tags, mut span) =
         (Vec::with_capacity(size as usize), Vec::new(), function.span);
+    let (mut roles, mut exits) = (Roles::new(), Vec::new());
     for item in &function.body {
         let word = match item {
             Item::Label(_) => continue,
             Item::Tag(tag) => {
-                tags.push((code.len() as u32 - WORD, span, &**tag));
+                tags.push((code.len() as u32 - WORD, span, (**tag).clone()));
                 continue;
             }
             Item::Word(word) => *word,
             Item::Line(line) => {
                 span = line.span;
+                if roles.of(&line.instruction) == Role::Exit {
+                    exits.push(code.len() as u32);
+                }
                 line.resolved(code.len() as u32, &labels)?.word()
             }
         };
@@ -133,6 +140,7 @@ fn words(function: &Function) -> Result<Encoded<'_>> {
         code,
         labels,
         tags,
+        exits,
         needs: None,
     })
 }
@@ -176,7 +184,7 @@ pub fn raw(function: &Function) -> Result<Vec<u8>> {
 }
 
 /// The code as it goes into a cubin.
-pub fn function(target: Target, function: &Function) -> Result<Encoded<'_>> {
+pub fn function(target: Target, function: &Function) -> Result<Encoded> {
     let mut encoded = words(function)?;
     let size = encoded.code.len();
     if let Some(original) = &function.original {

@@ -30,6 +30,7 @@ mod encode;
 mod error;
 mod file;
 mod format;
+mod forms;
 mod info;
 mod lift;
 mod link;

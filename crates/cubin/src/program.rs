@@ -146,6 +146,28 @@ impl Function {
         self.parameters.len() - 1
     }
 
+    /// Appends a variable to a kernel's shared memory and returns its address, unless it does not fit.
+    pub fn add_shared(&mut self, target: Target, size: u32, align: u32) -> Option<u32> {
+        let shared = self.shared.unwrap_or(Memory {
+            size: launch::reserved_shared(target.sm()),
+            align: 1,
+        });
+        let start = place(shared.size, size, align)?;
+        self.shared = Some(Memory {
+            size: start + size,
+            align: shared.align.max(align),
+        });
+        Some(start)
+    }
+
+    /// Appends a variable to the stack frame and returns its offset from R1, unless it does not fit
+    /// or asks for more than the stack's alignment of 16 bytes.
+    pub fn add_local(&mut self, size: u32, align: u32) -> Option<u32> {
+        let start = place(self.local, size, align).filter(|_| align <= launch::STACK_ALIGNMENT)?;
+        self.local = (start + size).next_multiple_of(launch::STACK_ALIGNMENT);
+        Some(start)
+    }
+
     /// Where the parameters start in constant bank 0, once all of them have been added.
     pub fn parameter_base(&self, target: Target) -> u32 {
         launch::parameter_base(target.sm(), launch::parameter_size(&self.parameters))
@@ -178,6 +200,12 @@ impl Function {
             _ => None,
         })
     }
+}
+
+/// Where a variable starts in a memory that has `end` bytes so far.
+fn place(end: u32, size: u32, align: u32) -> Option<u32> {
+    end.checked_next_multiple_of(align)
+        .filter(|start| start.saturating_add(size) <= launch::MAX_MEMORY)
 }
 
 /// A kernel parameter.

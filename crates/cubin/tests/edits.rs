@@ -151,10 +151,13 @@ fn counts_rise_and_never_fall() {
         kernel(&edited("addresses.sm_80", "S2R", ".regcount 64\n")).registers,
         64
     );
-    let (bytes, warnings) =
-        try_asm(&dis(&fixture("addresses.sm_80")).replace(".regcount 24", ".regcount 10")).unwrap();
+    let (bytes, warnings) = try_asm_with(
+        &dis(&fixture("addresses.sm_80")).replace(".regcount 24", ".regcount 10"),
+        &AssembleOptions::default(),
+    )
+    .unwrap();
     assert!(
-        kernel(&bytes).registers == 10 && warnings.contains("needs 24 registers"),
+        kernel(&bytes).registers == 10 && warnings.contains("register-count"),
         "{warnings}"
     );
 }

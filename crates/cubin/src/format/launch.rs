@@ -14,6 +14,11 @@ pub const VARIABLE_BANK: u32 = 3;
 /// The size of a constant bank.
 pub const BANK_SIZE: u32 = 0x10000;
 
+/// The most bytes of shared memory or of stack: what an address offset can reach.
+pub const MAX_MEMORY: u32 = 1 << 23;
+/// Each variable in a stack frame is rounded up to this, which keeps the stack pointer aligned.
+pub const STACK_ALIGNMENT: u32 = 16;
+
 /// Where parameters of `size` bytes in all start in constant bank 0.
 pub fn parameter_base(sm: u32, size: u32) -> u32 {
     match sm {

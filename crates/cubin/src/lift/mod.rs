@@ -16,6 +16,7 @@ use crate::debug::{self, Address};
 use crate::format::attribute::id;
 use crate::format::index::Parts;
 use crate::format::{self, WORD};
+use crate::forms::{Role, Roles};
 use crate::program::{Container, LabelName};
 use crate::{
     Cubin, Data, Error, Function, Item, Label, Line, Memory, Original, Program, Tag, trace,
@@ -246,6 +247,7 @@ impl Lifter {
         // Room for the labels and tags that `finish` puts in between.
         let mut code = Vec::with_capacity(words.len() + words.len() / 8 + 16);
         let (mut branches, mut special, mut pinned) = (Vec::new(), Vec::new(), None);
+        let mut roles = Roles::new();
         for (at, word) in words.enumerate() {
             let Some(instruction) = target.decode(word) else {
                 pinned.get_or_insert_with(|| {
@@ -254,14 +256,10 @@ impl Lifter {
                 code.push(Item::Word(word));
                 continue;
             };
-            let mnemonic = instruction.mnemonic();
-            if instruction.branch_target(0).is_some() || matches!(mnemonic, "BRX" | "BRXU") {
-                branches.push(at);
-            } else if matches!(
-                mnemonic,
-                "EXIT" | "CALL" | "RET" | "LEPC" | "ULEPC" | "JMP" | "JMX" | "JMXU"
-            ) {
-                special.push(at);
+            match roles.of(&instruction) {
+                Role::Relative => branches.push(at),
+                Role::Exit | Role::Absolute => special.push(at),
+                Role::Plain | Role::Constant => {}
             }
             code.push(Item::Line(Line {
                 instruction,

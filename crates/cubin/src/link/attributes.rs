@@ -7,8 +7,8 @@ use super::calls::Budget;
 use super::editor::Editor;
 use super::{Unit, declare};
 use crate::format::attribute::{self, Format, LISTS, Record, id};
-use crate::format::{WORD, launch};
-use crate::{Attribute, Item, SymbolRef, Tag, Value};
+use crate::format::launch;
+use crate::{Attribute, SymbolRef, Tag, Value};
 
 /// The attributes that ptxas gives every function, in its order.
 fn usual(sm: u32, is_kernel: bool) -> Vec<Attribute> {
@@ -99,7 +99,7 @@ fn gather(editor: &Editor, unit: &Unit, budget: Budget) -> Result<List> {
             .into_iter()
             .for_each(|id| list.require(Attribute::derived(id)));
     }
-    for &(_, span, tag) in &unit.encoded.tags {
+    for &(_, span, ref tag) in &unit.encoded.tags {
         let ids: &[u8] = match tag {
             Tag::Listed {
                 attribute: id::COOP_GROUP_INSTR_OFFSETS,
@@ -140,7 +140,7 @@ fn gather(editor: &Editor, unit: &Unit, budget: Budget) -> Result<List> {
     if function.original.is_some() {
         list.raise(id::MAXREG_COUNT, budget.registers.unwrap_or(0));
     }
-    for &(_, span, tag) in &unit.encoded.tags {
+    for &(_, span, ref tag) in &unit.encoded.tags {
         let Tag::Relocation(
             relocation @ crate::Relocation {
                 symbol: SymbolRef::Name(name),
@@ -240,16 +240,9 @@ fn derive(editor: &Editor, unit: &Unit, id: u8) -> Result<Vec<u32>> {
                 size << 16 | function.parameter_base(editor.target),
             ]);
         }
-        id::EXIT_INSTR_OFFSETS => {
-            let code = function
-                .body
-                .iter()
-                .filter(|item| matches!(item, Item::Line(_) | Item::Word(_)))
-                .zip((0..).step_by(WORD as usize));
-            values.extend(code.filter(|(item, _)| matches!(item, Item::Line(line) if line.instruction.mnemonic() == "EXIT")).map(|(_, offset): (_, u32)| offset));
-        }
+        id::EXIT_INSTR_OFFSETS => values.clone_from(&unit.encoded.exits),
         _ => {
-            for &(offset, span, tag) in &unit.encoded.tags {
+            for &(offset, span, ref tag) in &unit.encoded.tags {
                 match tag {
                     Tag::Targets(targets) if id == id::INDIRECT_BRANCH_TARGETS => {
                         values.extend([offset, 0, targets.len() as u32]);

@@ -275,7 +275,7 @@ fn call_graph(
         } else {
             Vec::new()
         };
-        for &(_, span, tag) in &unit.encoded.tags {
+        for &(_, span, ref tag) in &unit.encoded.tags {
             let Tag::Relocation(relocation) = tag else {
                 continue;
             };

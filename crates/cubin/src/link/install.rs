@@ -9,7 +9,7 @@ use super::editor::Editor;
 use super::{Unit, attributes, error};
 use crate::format::attribute::{self, id};
 use crate::format::index::{BARRIER_MASK, BARRIER_SHIFT, SYMBOL_BITS};
-use crate::format::{is_relocations, launch};
+use crate::format::{code_words, is_relocations, launch};
 use crate::{Addend, Tag, Variable, trace};
 
 pub(super) fn function(editor: &mut Editor, unit: &mut Unit, mut budget: Budget) -> Result<()> {
@@ -77,8 +77,9 @@ pub fn counts(editor: &mut Editor, symbol: usize, code: usize, budget: Budget, i
 
 /// A disassembled kernel can be put into another file only if it leaves no constants behind.
 fn require_banks(editor: &Editor, unit: &Unit) -> Result<()> {
-    for line in unit.function.lines() {
-        let Some(bank) = trace::number(&line.instruction, NumberKind::Bank).map(|bank| bank.value)
+    for instruction in code_words(&unit.encoded.code).filter_map(|word| editor.target.decode(word))
+    {
+        let Some(bank) = trace::number(&instruction, NumberKind::Bank).map(|bank| bank.value)
         else {
             continue;
         };
@@ -89,9 +90,9 @@ fn require_banks(editor: &Editor, unit: &Unit) -> Result<()> {
                 .is_none()
         {
             let error = Diagnostic::error(
-                line.span,
+                unit.function.span,
                 format!(
-                    "this reads constant bank {bank} of the file that it came from, which the source does not have"
+                    "`{instruction}` reads constant bank {bank} of the file that it came from, which the source does not have"
                 ),
             );
             return Err(error.with_help(
@@ -188,7 +189,7 @@ fn memory(editor: &mut Editor, unit: &Unit) -> Result<()> {
 fn relocations(editor: &mut Editor, unit: &Unit) -> Result<()> {
     let in_place = unit.parts.prefers_no_addends(&editor.elf);
     let mut entries = Vec::new();
-    for &(offset, span, tag) in unit.encoded.tags.iter().rev() {
+    for &(offset, span, ref tag) in unit.encoded.tags.iter().rev() {
         let Tag::Relocation(relocation) = tag else {
             continue;
         };

@@ -15,6 +15,7 @@ mod moves;
 use std::borrow::Cow;
 
 use gpuasm_elf::{Elf, consts};
+use gpuasm_sass::Target;
 use gpuasm_syntax::{Diagnostic, Result, Span};
 use rustc_hash::FxHashMap;
 
@@ -56,7 +57,7 @@ impl Program {
 /// A function on its way into the file.
 struct Unit<'p> {
     function: &'p Function,
-    encoded: Encoded<'p>,
+    encoded: Encoded,
     parts: Parts,
     /// Whether the file had no such function.
     is_new: bool,
@@ -66,16 +67,30 @@ fn error(message: impl ToString) -> Diagnostic {
     Diagnostic::error(Span::NONE, message.to_string())
 }
 
-/// The file of a whole program.
-pub(crate) fn program(program: &Program) -> Result<Vec<u8>, Vec<Diagnostic>> {
+/// Completes and encodes each function of `program`.
+pub(crate) fn encode_all(program: &Program) -> Result<Vec<Encoded>, Vec<Diagnostic>> {
+    each(&program.functions, |function| {
+        let mut function = Cow::Borrowed(function);
+        if complete::is_open(&function) {
+            complete::function(program.target, function.to_mut(), false)?;
+        }
+        encode_complete(program.target, function)
+    })
+}
+
+/// Encodes a function that leaves nothing open.
+pub(crate) fn encode_complete(target: Target, mut function: Cow<Function>) -> Result<Encoded> {
+    if !returns::agree(&function) {
+        returns::equalise(target, function.to_mut())?;
+    }
+    encode::function(target, &function)
+}
+
+/// The file of a whole program, given the `code` of its functions. Their bodies are not looked at.
+pub(crate) fn program(program: &Program, code: Vec<Encoded>) -> Result<Vec<u8>> {
     match &program.container {
-        Some(container) => link(program, &container.elf, container.second_form, false),
-        None => link(
-            program,
-            &declare::empty_file(program).map_err(|error| vec![error])?,
-            None,
-            false,
-        ),
+        Some(container) => write(program, &container.elf, code, container.second_form, false),
+        None => write(program, &declare::empty_file(program)?, code, None, false),
     }
 }
 
@@ -91,41 +106,14 @@ pub(crate) fn patch(cubin: &Cubin, program: &Program) -> Result<Vec<u8>, Vec<Dia
                 .with_help("disassemble the whole cubin and add it there"),
         ]);
     }
-    link(
-        program,
-        &cubin.elf,
-        format::first_form_checksum(&cubin.elf),
-        true,
-    )
-}
-
-fn link(
-    program: &Program,
-    base: &Elf,
-    second_form: Option<u32>,
-    is_patch: bool,
-) -> Result<Vec<u8>, Vec<Diagnostic>> {
-    let target = program.target;
-    let functions = each(&program.functions, |function| {
-        let mut function = Cow::Borrowed(function);
-        if complete::is_open(&function) {
-            complete::function(target, function.to_mut(), false)?;
-        }
-        if !returns::agree(&function) {
-            returns::equalise(target, function.to_mut())?;
-        }
-        Ok(function)
-    })?;
-    let encoded = each(&functions, |function| {
-        Ok((&**function, encode::function(target, function)?))
-    })?;
-    write(program, base, encoded, second_form, is_patch).map_err(|error| vec![error])
+    let second_form = format::first_form_checksum(&cubin.elf);
+    write(program, &cubin.elf, encode_all(program)?, second_form, true).map_err(|error| vec![error])
 }
 
 fn write(
     program: &Program,
     base: &Elf,
-    functions: Vec<(&Function, Encoded)>,
+    code: Vec<Encoded>,
     second_form: Option<u32>,
     is_patch: bool,
 ) -> Result<Vec<u8>> {
@@ -135,7 +123,12 @@ fn write(
         .map_or(Ok(Vec::new()), |(_, table)| base.symbols(table))
         .map_err(error)?;
     let existing = index::functions(base, &symbols);
-    let mut units = claim(base, &existing, functions, is_patch)?;
+    let mut units = claim(
+        base,
+        &existing,
+        program.functions.iter().zip(code),
+        is_patch,
+    )?;
     let mut editor = Editor::new(base, &symbols, program.target);
 
     moves::follow(&mut editor, &existing, &units)?;
@@ -164,7 +157,7 @@ fn require_target(program: &Program, base: &Elf) -> Result<()> {
 fn claim<'p>(
     base: &Elf,
     existing: &[Parts],
-    functions: Vec<(&'p Function, Encoded<'p>)>,
+    functions: impl Iterator<Item = (&'p Function, Encoded)>,
     is_patch: bool,
 ) -> Result<Vec<Unit<'p>>> {
     // Linked files can have several functions of one name; they are taken in order.

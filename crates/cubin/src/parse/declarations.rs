@@ -67,12 +67,6 @@ const PARAMETER_TYPES: &[(u32, &str)] = &[
     (16, "b128"),
 ];
 
-/// The most bytes of shared memory or of stack: what an address offset can reach.
-const MAX_MEMORY: u32 = 1 << 23;
-
-/// Each named part of a stack frame is rounded up to this, which keeps the stack pointer aligned.
-const STACK_ALIGNMENT: u32 = 16;
-
 /// A statement that waits for all labels to have their place.
 pub struct Entry<'a> {
     pub kind: Kind,
@@ -305,15 +299,7 @@ impl<'a> Draft<'a> {
             ".dynamic_shared" => {
                 self.declare(arguments.cursor.name()?, Declared::DynamicShared)?;
                 let [align] = arguments.options(["align"])?;
-                let start = if self.relocatable {
-                    0
-                } else {
-                    launch::reserved_shared(self.target.sm())
-                };
-                let shared = self.function.shared.get_or_insert(Memory {
-                    size: start,
-                    align: 1,
-                });
+                let shared = self.start_shared_memory();
                 shared.align = shared.align.max(align.alignment()?.unwrap_or(16));
             }
             ".call_stack" => self.function.call_stack = arguments.number()?,
@@ -415,44 +401,39 @@ impl<'a> Draft<'a> {
             return Ok(());
         };
         let align = align.alignment()?.unwrap_or(4);
-        let place = |end: u32| {
-            let start = end
-                .checked_next_multiple_of(align)
-                .filter(|start| start.saturating_add(size) <= MAX_MEMORY);
-            start.ok_or_else(|| Diagnostic::error(written, "this passes the limit of 8 MiB"))
-        };
-        if is_shared {
-            if !self.function.is_kernel {
-                return Err(
-                    Diagnostic::error(name, "only a kernel can have shared variables")
-                        .with_help("pass their address to a device function"),
-                );
-            }
-            let start = if self.relocatable {
-                0
-            } else {
-                launch::reserved_shared(self.target.sm())
-            };
-            let shared = self.function.shared.unwrap_or(Memory {
-                size: start,
-                align: 1,
-            });
-            let start = place(shared.size)?;
-            self.function.shared = Some(Memory {
-                size: start + size,
-                align: shared.align.max(align),
-            });
+        let too_large = || Diagnostic::error(written, "this passes the limit of 8 MiB");
+        if is_shared && !self.function.is_kernel {
+            Err(
+                Diagnostic::error(name, "only a kernel can have shared variables")
+                    .with_help("pass their address to a device function"),
+            )
+        } else if is_shared {
+            self.start_shared_memory();
+            let start = self
+                .function
+                .add_shared(self.target, size, align)
+                .ok_or_else(too_large)?;
             self.declare(name, Declared::Shared(start))
+        } else if align > launch::STACK_ALIGNMENT {
+            Err(Diagnostic::error(
+                name,
+                "a local variable can be aligned to 16 bytes at most",
+            ))
         } else {
-            if align > STACK_ALIGNMENT {
-                return Err(Diagnostic::error(
-                    name,
-                    "a local variable can be aligned to 16 bytes at most",
-                ));
-            }
-            let start = place(self.function.local)?;
-            self.function.local = (start + size).next_multiple_of(STACK_ALIGNMENT);
+            let start = self.function.add_local(size, align).ok_or_else(too_large)?;
             self.declare(name, Declared::Local(start))
         }
+    }
+
+    /// In a relocatable file the linker makes room for the driver's share.
+    fn start_shared_memory(&mut self) -> &mut Memory {
+        let size = if self.relocatable {
+            0
+        } else {
+            launch::reserved_shared(self.target.sm())
+        };
+        self.function
+            .shared
+            .get_or_insert(Memory { size, align: 1 })
     }
 }

@@ -40,14 +40,22 @@ const DIRECTIVES: &[&str] = &[
     ".set",
 ];
 
+/// Work on a function that has just been parsed.
+pub trait Digest<T>: Fn(Target, &mut Function) -> Result<T> + Sync {}
+impl<T, F: Fn(Target, &mut Function) -> Result<T> + Sync> Digest<T> for F {}
+
+/// A program, what was made of each function, and the warnings; or the errors.
+type Parsed<T> = Result<(Program, Vec<T>, Vec<Diagnostic>), Vec<Diagnostic>>;
+
 /// Parses `text` and completes its functions. In `raw` text, instructions need no `.kernel`.
-/// Returns the program and its warnings.
-pub fn program(
+/// `digest` is given each function as soon as it is complete, and its results are returned too.
+pub fn program<T: Send>(
     sources: &Sources,
     text: &str,
     options: &AssembleOptions,
     raw: bool,
-) -> Result<(Program, Vec<Diagnostic>), Vec<Diagnostic>> {
+    digest: impl Digest<T>,
+) -> Parsed<T> {
     let reader = Reader::new(sources, text, Dialect::SASS, &options.syntax);
     let mut parser = Parser {
         reader,
@@ -73,7 +81,7 @@ pub fn program(
     if !errors.is_empty() {
         return Err(errors);
     }
-    parser.finish(&text[..0])
+    parser.finish(&text[..0], digest)
 }
 
 /// What `.end` would close.
@@ -270,7 +278,7 @@ impl<'a> Parser<'_, 'a> {
     }
 
     /// Parses the instructions. `start` is where the text starts.
-    fn finish(mut self, start: &'a str) -> Result<(Program, Vec<Diagnostic>), Vec<Diagnostic>> {
+    fn finish<T: Send>(mut self, start: &'a str, digest: impl Digest<T>) -> Parsed<T> {
         let one = |error| vec![error];
         if let Block::Function(Some(opener)) | Block::Variable(opener) = self.block {
             return Err(one(Diagnostic::error(opener, "this has no `.end`")));
@@ -318,15 +326,21 @@ impl<'a> Parser<'_, 'a> {
             self.drafts.iter().map(|draft| &draft.function),
             self.raw,
         );
-        let work = |draft| body::function(draft, &symbols, &globals, self.options.check);
+        let work = |draft| {
+            let (mut function, warnings) =
+                body::function(draft, &symbols, &globals, self.options.check)?;
+            let digested = digest(program.target, &mut function).map_err(one)?;
+            Ok::<_, Vec<Diagnostic>>((function, digested, warnings))
+        };
         let results: Vec<_> = match self.drafts.len() {
             0 | 1 => self.drafts.into_iter().map(work).collect(),
             _ => self.drafts.into_par_iter().map(work).collect(),
         };
-        let mut errors = Vec::new();
+        let (mut errors, mut digests) = (Vec::new(), Vec::new());
         for result in results {
             match result {
-                Ok((function, found)) => {
+                Ok((function, digested, found)) => {
+                    digests.push(digested);
                     program.functions.push(function);
                     warnings.extend(found);
                 }
@@ -335,7 +349,7 @@ impl<'a> Parser<'_, 'a> {
         }
         errors.truncate(MAX_ERRORS);
         if errors.is_empty() {
-            Ok((program, warnings))
+            Ok((program, digests, warnings))
         } else {
             Err(errors)
         }

@@ -2,7 +2,7 @@
 
 use gpuasm_sass::{Instruction, Named, Names, Number, NumberKind};
 use gpuasm_sass_hazards::StandIns;
-use gpuasm_syntax::{Diagnostic, Result, Scope, Span, Term, Value, is_name_byte, unescape_name};
+use gpuasm_syntax::{Diagnostic, Result, Scope, Term, Value, is_name_byte, unescape_name};
 use rustc_hash::FxHashMap;
 
 use super::body::Body;
@@ -327,36 +327,7 @@ impl Names for Resolver<'_, '_, '_> {
 
 /// Parses one instruction and appends it, with the tags that its operands imply.
 #[inline]
-pub fn instruction(body: &mut Body, text: &str, scope: Scope) -> Result<()> {
-    append(body, text, text.into(), scope).or_else(|error| {
-        let older = older_spellings(body.draft.target.sm(), text);
-        older
-            .iter()
-            .any(|older| append(body, older, text.into(), scope).is_ok())
-            .then_some(())
-            .ok_or(error)
-    })
-}
-
-/// What a global access in the spelling of sm_80 and later is before that, so that one source
-/// serves all targets: `LDG.E R0, [R2.64]` is ptxas's `LDG.E.SYS R0, [R2]`.
-#[cold]
-fn older_spellings(sm: u32, text: &str) -> Vec<String> {
-    let address = text.find(".64]").or(text.find(".64+")).filter(|_| sm < 80);
-    let (Some(suffix), Some(wide)) = (address, text.find(".E").or(text.find(".e"))) else {
-        return Vec::new();
-    };
-    let bare = [&text[..suffix], &text[suffix + ".64".len()..]].concat();
-    let end = bare
-        .get(wide..)
-        .and_then(|rest| rest.find([' ', '\t']))
-        .map_or(bare.len(), |end| wide + end);
-    let scoped = [&bare[..end], ".SYS", &bare[end..]].concat();
-    vec![bare, scoped]
-}
-
-#[inline]
-fn append<'t>(body: &mut Body, text: &'t str, span: Span, scope: Scope<'_, 't>) -> Result<()> {
+pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> Result<()> {
     let mut resolver = Resolver {
         draft: &body.draft,
         globals: body.globals,
@@ -405,7 +376,7 @@ fn append<'t>(body: &mut Body, text: &'t str, span: Span, scope: Scope<'_, 't>) 
         instruction: statement.instruction,
         has_control: statement.has_control,
         reference: None,
-        span,
+        span: text.into(),
     };
     let relocation = pending
         .map(|(text, pending)| settle(body, &mut line, text, pending, undefined, scope))

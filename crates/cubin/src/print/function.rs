@@ -4,15 +4,18 @@ use std::io;
 
 use gpuasm_sass::{NumberKind, Target};
 use gpuasm_syntax::{data, write_name, write_string};
-use memchr::memmem::Finder;
 
-use super::{push_comment, push_named, put};
+use super::{push_comment, push_hex, push_named, put};
 use crate::demangle::demangle;
 use crate::format::attribute::{self, Format};
 use crate::format::{WORD, launch, relocation};
+use crate::forms::{Role, Roles};
 use crate::{
-    Addend, Attribute, Data, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, trace,
+    Addend, Attribute, Data, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value,
 };
+
+/// More bytes than the average instruction takes.
+const USUAL_LINE: usize = 72;
 
 /// Writes a `.kernel` or `.function` block.
 pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
@@ -30,6 +33,7 @@ pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
     write_name(&function.name, out);
     printer.declarations(out);
     out.push(b'\n');
+    out.reserve(function.body.len() * USUAL_LINE);
     printer.items(&function.body, out);
     if let Some(constants) = &function.constants {
         printer.constants(constants, out);
@@ -81,7 +85,7 @@ struct Printer<'f> {
     function: &'f Function,
     offset: u32,
     parameter_base: u32,
-    bank_zero: Finder<'static>,
+    roles: Roles,
     scratch: Vec<u8>,
     /// Whether an instruction that refers to a label had to be written as bits.
     lost_label: bool,
@@ -95,7 +99,7 @@ impl<'f> Printer<'f> {
             function,
             offset: 0,
             parameter_base,
-            bank_zero: Finder::new("c[0x0]["),
+            roles: Roles::new(),
             scratch: Vec::new(),
             lost_label: false,
         }
@@ -150,7 +154,10 @@ impl<'f> Printer<'f> {
         match (&name.symbol, name.origin) {
             _ if label == Label::START => write_name(&self.function.name, out),
             (Some(symbol), _) => write_name(symbol, out),
-            (None, Some(origin)) => put!(out, ".L_{origin:x}"),
+            (None, Some(origin)) => {
+                out.extend_from_slice(b".L_");
+                push_hex(origin.into(), (origin | 1).ilog2() as usize / 4 + 1, out);
+            }
             (None, None) => put!(out, ".Lpc{}", label.index()),
         }
     }
@@ -165,12 +172,12 @@ impl<'f> Printer<'f> {
                     self.offset += WORD;
                 }
                 Item::Line(line) => {
-                    out.extend(b"\n  ");
+                    out.extend_from_slice(b"\n  ");
                     let start = out.len();
                     self.line(line, out);
                     self.lost_label |=
                         line.reference.is_some() && out[start..].starts_with(b".inst");
-                    let parameter = self.parameter(line, &out[start..]);
+                    let parameter = self.parameter(line);
                     while let [Item::Tag(tag), rest @ ..] = items {
                         items = rest;
                         if !matches!(&**tag, Tag::Relocation(relocation) if self.inline_relocation(line, relocation, out))
@@ -230,10 +237,17 @@ impl<'f> Printer<'f> {
         self.scratch = name;
     }
 
-    /// The parameter that `line`, which was written as `text`, reads, and the offset in it.
-    fn parameter(&self, line: &Line, text: &[u8]) -> Option<(usize, u32)> {
-        self.bank_zero.find(text)?;
-        let offset = trace::number(&line.instruction, NumberKind::ConstantOffset)?.value;
+    /// The parameter that `line` reads, and the offset in it.
+    #[inline]
+    fn parameter(&mut self, line: &Line) -> Option<(usize, u32)> {
+        (self.roles.of(&line.instruction) == Role::Constant).then_some(())?;
+        let mut numbers = line.instruction.numbers();
+        numbers
+            .find(|number| number.kind == NumberKind::Bank)
+            .filter(|bank| bank.value == 0)?;
+        let offset = numbers
+            .find(|number| number.kind == NumberKind::ConstantOffset)?
+            .value;
         let offset = u32::try_from(offset)
             .ok()?
             .checked_sub(self.parameter_base)?;
