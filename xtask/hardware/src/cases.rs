@@ -41,16 +41,25 @@ pub const CASES: &[(&str, Case)] = &[
             NEW_MARK,
         ))
     }),
-    ("with both, in a new plain fatbin", |compiled| {
+    ("with computed control codes", |compiled| {
+        Ok((
+            assemble(
+                &without_control_codes(&compiled.source()?),
+                &AssembleOptions::default(),
+            )?,
+            MARK,
+        ))
+    }),
+    ("edited, in a new plain fatbin", |compiled| {
         compiled.in_new_fatbin(Compression::None)
     }),
-    ("with both, in a new LZ4 fatbin", |compiled| {
+    ("edited, in a new LZ4 fatbin", |compiled| {
         compiled.in_new_fatbin(Compression::Lz4)
     }),
-    ("with both, in a new zstd fatbin", |compiled| {
+    ("edited, in a new zstd fatbin", |compiled| {
         compiled.in_new_fatbin(Compression::Zstd)
     }),
-    ("with both, patched into nvcc's fatbin", Compiled::patched),
+    ("edited, patched into nvcc's fatbin", Compiled::patched),
 ];
 
 impl Compiled {
@@ -116,6 +125,14 @@ impl Compiled {
             NEW_MARK,
         ))
     }
+}
+
+fn without_control_codes(source: &str) -> String {
+    let strip = |line: &str| match line.split_once(']') {
+        Some((_, rest)) if nops::is_instruction(line) => rest.replace(".reuse", ""),
+        _ => line.to_owned(),
+    };
+    source.split_inclusive('\n').map(strip).collect()
 }
 
 fn remark(source: &str) -> String {

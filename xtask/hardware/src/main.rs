@@ -4,6 +4,7 @@
 //! process of its own, since a faulty kernel ends its context and may never return.
 
 mod cases;
+mod examples;
 mod expected;
 mod gpu;
 #[path = "../../src/nops.rs"]
@@ -32,12 +33,17 @@ const BUILDS: [(&str, &[u8]); 3] = [
     ),
 ];
 const RUN_MODULE: &str = "--run-module";
+const RUN_EXAMPLE: &str = "--run-example";
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 fn main() -> Result<()> {
     match env::args().nth(1).as_deref() {
         None => run_all(),
         Some(RUN_MODULE) => run_module(),
+        Some(RUN_EXAMPLE) => {
+            limit_time();
+            examples::run(&env::args().nth(2).unwrap_or_default())
+        }
         Some(_) => bail!("this program takes no arguments"),
     }
 }
@@ -61,6 +67,9 @@ fn run_all() -> Result<()> {
                 .and_then(|(module, mark)| check(&module, &expected::transcript(mark)));
             record(format!("{} {build} {name}", compiled.arch), outcome);
         }
+    }
+    for name in examples::names_for(sm) {
+        record(format!("examples/nvidia/{name}.sass"), check_example(name));
     }
     let passed = outcomes.iter().filter(|&&is_ok| is_ok).count();
     println!("{passed} of {} passed", outcomes.len());
@@ -99,12 +108,28 @@ fn check(module: &[u8], expected: &str) -> Result<()> {
     Ok(())
 }
 
-fn run_module() -> Result<()> {
+fn check_example(name: &str) -> Result<()> {
+    let output = Command::new(env::current_exe()?)
+        .args([RUN_EXAMPLE, name])
+        .output()?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(())
+}
+
+fn limit_time() {
     thread::spawn(|| {
         thread::sleep(TIME_LIMIT);
         eprintln!("a kernel has not ended in {TIME_LIMIT:?}");
         process::abort();
     });
+}
+
+fn run_module() -> Result<()> {
+    limit_time();
     let mut binary = Vec::new();
     io::stdin().read_to_end(&mut binary)?;
     let gpu = Gpu::open()?;
@@ -112,7 +137,7 @@ fn run_module() -> Result<()> {
     for (kernel, _) in KERNELS {
         let (mut input, mut output) = (expected::input(), [0; THREADS]);
         let mut arguments = [Argument::Buffer(&mut input), Argument::Buffer(&mut output)];
-        gpu.launch(&module, kernel, THREADS as u32, &mut arguments)
+        gpu.launch(&module, kernel, ([1, 1], THREADS as u32), &mut arguments)
             .context(kernel)?;
         print!("{}", expected::line(kernel, &output));
     }
