@@ -13,6 +13,7 @@ mod nvidia;
 mod package;
 mod process;
 mod product;
+mod ptx;
 
 use anyhow::Result;
 use clap::Parser;
@@ -33,6 +34,9 @@ enum Task {
     Bench(bench::Options),
     /// Build a program that runs kernels on an NVIDIA GPU, and run it
     Hardware(hardware::Options),
+    /// Learn from ptxas, compare with it, or time the PTX parser
+    #[command(subcommand)]
+    Ptx(ptx::Task),
     /// Fetch NVIDIA's tools and libraries for a target, and print where they are
     Fetch {
         /// A target, such as sm_90a
@@ -46,6 +50,7 @@ fn main() -> Result<()> {
         Task::Conformance(options) => conformance::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Hardware(options) => hardware::run(&options),
+        Task::Ptx(task) => ptx::run(task),
         Task::Fetch { arch } => fetch(&arch),
     }
 }

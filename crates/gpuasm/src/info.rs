@@ -43,6 +43,9 @@ pub enum Contents {
     /// Of a cubin.
     #[cfg(feature = "nvidia")]
     Cubin(gpuasm_cubin::Info),
+    /// Of a PTX module.
+    #[cfg(feature = "nvidia")]
+    Ptx(crate::PtxInfo),
 }
 
 impl Info {
@@ -99,6 +102,8 @@ impl fmt::Display for Contents {
         match *self {
             #[cfg(feature = "nvidia")]
             Self::Cubin(ref cubin) => crate::nvidia::describe(cubin, out),
+            #[cfg(feature = "nvidia")]
+            Self::Ptx(ref ptx) => ptx.fmt(out),
         }
     }
 }

@@ -32,6 +32,9 @@ mod input;
 #[cfg(feature = "nvidia")]
 mod nvidia;
 mod options;
+#[cfg(feature = "nvidia")]
+#[path = "ptx.rs"]
+mod ptx_file;
 mod vendor;
 
 use std::io::Write;
@@ -42,11 +45,15 @@ pub use gpuasm_cubin as cubin;
 #[cfg(feature = "nvidia")]
 pub use gpuasm_fatbin as fatbin;
 #[cfg(feature = "nvidia")]
+pub use gpuasm_ptx as ptx;
+#[cfg(feature = "nvidia")]
 pub use gpuasm_sass as sass;
 pub use gpuasm_syntax::{Location, Report, Severity, limits, parse_defsym};
 pub use info::{Contents, Info, Module};
 pub use input::Input;
 pub use options::{AssembleOptions, Compression, DisassembleOptions, Format, Selection};
+#[cfg(feature = "nvidia")]
+pub use ptx_file::{PtxInfo, PtxKernel, PtxParameter};
 
 /// A binary, and what its maker has to say about it.
 #[derive(Debug, Clone)]
@@ -84,13 +91,40 @@ pub fn disassemble(
 }
 
 /// Assembles one source into a binary, or several into one that holds them all.
+///
+/// A single file of PTX is handed to NVIDIA's ptxas, which must be installed.
 pub fn assemble(sources: &[Input], options: &AssembleOptions) -> Result<Output> {
+    #[cfg(feature = "nvidia")]
+    if let ([source], Format::Natural) = (sources, options.format)
+        && ptx_file::recognises(source)
+    {
+        return ptx_file::compile(source, options);
+    }
     vendor::of_sources(sources, options)?.assemble(sources, options)
 }
 
 /// Lists the targets, kernels and resources of a binary, without decoding its code.
 pub fn info(input: &Input, selection: &Selection) -> Result<Info> {
+    #[cfg(feature = "nvidia")]
+    if ptx_file::recognises(input) {
+        return ptx_file::info(input, selection);
+    }
     vendor::of_binary(input)?.info(input, selection)
+}
+
+/// Finds the mistakes in a file of PTX. An error means that the file could not be looked at.
+pub fn check(input: &Input) -> Result<Vec<Report>> {
+    #[cfg(feature = "nvidia")]
+    if ptx_file::recognises(input) {
+        return Ok(ptx_file::check(input));
+    }
+    Err(input.error("this is not PTX, which starts with `.version`"))
+}
+
+/// Writes a file of PTX in a regular layout, with its comments.
+#[cfg(feature = "nvidia")]
+pub fn format_ptx(input: &Input, out: &mut dyn Write) -> Result<()> {
+    ptx_file::format(input, out)
 }
 
 /// Hands each cubin, code object and PTX module in a binary to `sink`.

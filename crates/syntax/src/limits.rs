@@ -31,3 +31,7 @@ pub const MAX_TRACE_STEPS_PER_INSTRUCTION: usize = 64;
 
 /// The hazards that are shown for one kernel.
 pub const MAX_FINDINGS: usize = 1000;
+/// Scopes, initializers and parentheses that are open inside one another in PTX.
+pub const MAX_PTX_NESTING: usize = 256;
+/// Errors after which the check of a PTX module stops looking for more.
+pub const MAX_PTX_ERRORS: usize = 1 << 15;

@@ -27,6 +27,7 @@ const STEPS: &[(&str, Step)] = &[
     ("edits", edits::run),
     ("scratch", scratch::run),
     ("containers", containers::run),
+    ("ptx", crate::ptx::conformance),
 ];
 
 /// The oldest target that gpuasm disassembles.

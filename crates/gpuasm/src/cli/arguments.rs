@@ -18,6 +18,17 @@ pub enum Command {
     Dis(Dis),
     /// Assemble source into a loadable binary
     Asm(Asm),
+    /// Find mistakes in PTX; the exit status is 1 if there are any
+    Check(Check),
+    /// Print PTX in a regular layout, with its comments
+    #[cfg(feature = "nvidia")]
+    Fmt {
+        /// The PTX
+        file: PathBuf,
+        /// Where to write the text; it may be FILE
+        #[arg(short, long, value_name = "OUT", default_value = "-")]
+        output: PathBuf,
+    },
     /// List the targets, kernels, parameters, registers and memory of a binary
     Info(Info),
     /// Write out the cubins, code objects and PTX inside a library, fatbin or bundle
@@ -80,6 +91,15 @@ pub enum Wrapping {
     Fatbin,
     /// An object for a linker; for NVIDIA, a host object with a fatbin in it
     Object,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The file
+    pub file: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

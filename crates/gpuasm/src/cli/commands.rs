@@ -5,15 +5,21 @@ use std::path::Path;
 
 use clap::CommandFactory;
 
-use super::arguments::{Asm, Command, Dis, Extract, Info, Patch, Wrapping};
+use super::arguments::{Asm, Check, Command, Dis, Extract, Info, Patch, Wrapping};
 use super::output::{self, is_standard};
-use super::{SUCCESS, progress, tell};
+use super::{FAILURE, SUCCESS, progress, tell};
 use crate::{AssembleOptions, DisassembleOptions, Error, Format, Input, Report, Result};
 
 pub fn run(command: Command) -> Result<u8> {
     match command {
         Command::Dis(arguments) => dis(arguments)?,
         Command::Asm(arguments) => asm(arguments)?,
+        Command::Check(arguments) => return check(arguments),
+        #[cfg(feature = "nvidia")]
+        Command::Fmt { file, output } => {
+            let input = open(&file)?;
+            output::file(&output, None, |out| crate::format_ptx(&input, out))?;
+        }
         Command::Info(arguments) => info(arguments)?,
         Command::Extract(arguments) => extract(arguments)?,
         Command::Patch(arguments) => patch(arguments)?,
@@ -97,6 +103,21 @@ fn symbol_for(object: &Path) -> Option<String> {
         ""
     };
     Some(format!("{prefix}{name}_fatbin"))
+}
+
+fn check(arguments: Check) -> Result<u8> {
+    let findings = crate::check(&open(&arguments.file)?)?;
+    if arguments.json {
+        let document = serde_json::json!({ "findings": findings });
+        output::standard(|out| Ok(writeln!(out, "{document:#}")?))?;
+    } else {
+        warn(&findings);
+    }
+    Ok(if findings.is_empty() {
+        SUCCESS
+    } else {
+        FAILURE
+    })
 }
 
 fn info(arguments: Info) -> Result<()> {

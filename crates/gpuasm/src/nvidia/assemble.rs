@@ -23,9 +23,7 @@ pub(super) fn assemble(inputs: &[Input], options: &AssembleOptions) -> Result<Ou
         }
         let text = sources.add(input.name(), input.bytes())?;
         if starts_with(text, ".version") {
-            return Err(input.error(
-                "this is PTX, which only ptxas or the driver compiles; it can go into a .fatbin",
-            ));
+            return Err(input.error("PTX has no bare code: make a cubin or a fatbin of it"));
         }
         if options.format == Format::Raw || !starts_with(text, ".fatbin") {
             let options_for_cubin = cubin_options(options, *target);

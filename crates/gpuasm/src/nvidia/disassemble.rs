@@ -58,8 +58,16 @@ fn write_library(
     let is_whole = selection.arch.is_none() && selection.kernels.is_empty();
     let is_lossless = is_whole && !options.listing && library.container.format == Format::Fatbin;
 
+    // One cubin by itself is written bare, as `patch` takes it. Otherwise PTX is written too.
+    let has_ptx = !options.listing && known.len() != 1 && selected.iter().any(Chosen::is_ptx);
+
     if is_lossless {
         fatbin_text::write_whole(library, out)?;
+    } else if has_ptx {
+        let is_written =
+            |item: &Chosen| item.is_ptx() || item.is_cubin() && fatbin_text::is_known(item.arch());
+        let images: Vec<_> = selected.into_iter().filter(is_written).collect();
+        write_cubins(library, &images, options, out)?;
     } else if known.is_empty() && unknown.is_empty() {
         return Err(library
             .input
@@ -93,6 +101,12 @@ fn write_cubins(
     let is_wrapped = cubins.len() > 1 && !options.listing;
     let write = |item: &Chosen, content: &[u8]| {
         let mut text = Vec::new();
+        if item.is_ptx() && is_wrapped {
+            fatbin_text::write_image(library, item.entry, item.image, content, &mut text)?;
+            return Ok(text);
+        } else if item.is_ptx() {
+            return Ok(content.to_vec());
+        }
         if options.listing {
             write_listing_heading(item, &mut text)?;
         } else if is_wrapped {

@@ -70,7 +70,7 @@ fn write_entry(library: &Library, entry: &Entry, out: &mut dyn Write) -> Result<
     Ok(())
 }
 
-fn write_image(
+pub(super) fn write_image(
     library: &Library,
     entry: &Entry,
     image: &Image,

@@ -7,7 +7,7 @@ use gpuasm_fatbin::{Compression, Format};
 
 use super::library::{Chosen, Library, kind_name};
 use super::{Binary, cubin_name};
-use crate::{Contents, Info, Input, Module, Result, Selection};
+use crate::{Contents, Info, Input, Module, PtxInfo, Result, Selection};
 
 pub(super) fn info(input: &Input, selection: &Selection) -> Result<Info> {
     let library = match Binary::open(input, selection)? {
@@ -37,10 +37,9 @@ pub(super) fn info(input: &Input, selection: &Selection) -> Result<Info> {
             .is_cubin()
             .then(|| library.cubin(item, content))
             .transpose()?;
-        Ok((
-            content.len() as u64,
-            cubin.map(|cubin| contents(&cubin, &item.kernels)),
-        ))
+        let ptx = || PtxInfo::of_embedded(content, &item.kernels).map(Contents::Ptx);
+        let found = cubin.map(|cubin| contents(&cubin, &item.kernels));
+        Ok((content.len() as u64, found.or_else(ptx)))
     };
     library.visit(&readable, look, |_, found| {
         read.push(found);

@@ -36,6 +36,10 @@ impl Chosen<'_> {
         self.image.attributes.kind == Kind::Cubin
     }
 
+    pub fn is_ptx(&self) -> bool {
+        self.image.attributes.kind == Kind::Ptx
+    }
+
     /// Whether it is of a kind whose storage is understood.
     pub fn is_readable(&self) -> bool {
         !matches!(self.image.attributes.kind, Kind::Other(_))

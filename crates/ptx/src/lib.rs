@@ -1,0 +1,79 @@
+//! NVIDIA PTX as a typed IR, with a builder, parser, printer and validator that agrees with ptxas.
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | write a module | [`ModuleBuilder`], or the types in [`ir`] |
+//! | read one | [`parse`], or [`check`] to validate it too |
+//! | print any node | `Display` |
+//! | ask what an instruction allows | [`description`] |
+//!
+//! ```
+#![doc = include_str!("../examples/vector_add.rs")]
+//! ```
+
+mod builder;
+mod check;
+pub mod description;
+pub mod ir;
+mod names;
+mod parse;
+mod print;
+mod scopes;
+
+pub use builder::{FunctionBuilder, ModuleBuilder, Operands, Register};
+pub use gpuasm_syntax::{Error, Report};
+
+use gpuasm_syntax::Sources;
+use ir::Module;
+
+/// Reads a module, comments included. `name` is the file that errors point to.
+///
+/// # Errors
+/// Lists each mistake of syntax, and each instruction or modifier that does not exist.
+pub fn parse(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
+    read(name, text.as_ref(), false)
+}
+
+/// Reads a module and validates it.
+///
+/// # Errors
+/// Lists everything for which ptxas would refuse the text, in the order of the lines.
+pub fn check(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
+    read(name, text.as_ref(), true)
+}
+
+fn read(name: &str, bytes: &[u8], validate: bool) -> Result<Module, Error> {
+    let sources = Sources::new();
+    let text = sources.add(name, bytes)?;
+    let (module, mut errors) = parse::module(text);
+    if let Some(module) = module.as_ref().filter(|_| validate) {
+        check::module(text, module, &mut errors);
+    }
+    match module {
+        Some(module) if errors.is_empty() => Ok(module),
+        _ => {
+            let mut error = sources.error(errors);
+            let place = |report: &Report| report.location.as_ref().map(|at| (at.line, at.column));
+            error.reports.sort_by_key(place);
+            Err(error)
+        }
+    }
+}
+
+impl Module {
+    /// Validates the text that this module prints as, which is what errors quote.
+    ///
+    /// # Errors
+    /// As for [`check`].
+    pub fn validate(&self) -> Result<(), Error> {
+        check("<module>", self.to_string()).map(drop)
+    }
+}
+
+impl std::str::FromStr for Module {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        parse("<module>", text)
+    }
+}
