@@ -32,6 +32,7 @@ const BLANK: &[u8; 21] = b"[B------:R-:W-:-:S00]";
 
 /// A control code, written `[B--2---:R-:W3:Y:S05]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Control {
     /// Bit `n` waits for scoreboard `n`, 0 to 5.
     pub wait: u8,
@@ -46,9 +47,9 @@ pub struct Control {
 }
 
 impl Control {
-    /// What a statement with no code holds until it is scheduled: wait for everything, stall the longest.
+    /// What a statement with no code holds until it is scheduled. Every instruction can have it.
     pub const UNSCHEDULED: Self = Self {
-        wait: 0x3f,
+        wait: 0,
         read: None,
         write: None,
         yields: true,

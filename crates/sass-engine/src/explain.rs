@@ -286,10 +286,15 @@ impl<'a> InstructionSet<'a> {
             .broken_rule(form, word)
             .map_or(&[][..], |rule| rule.patterns.of(tables.patterns));
         let involved = patterns.iter().fold(0, |mask, pattern| mask | pattern.mask);
-        for (run, what, letter) in [(control::WRITE, "write", 'W'), (control::READ, "read", 'R')] {
+        let parts = [
+            (control::WRITE, "have a write scoreboard", "W-"),
+            (control::READ, "have a read scoreboard", "R-"),
+            (control::WAIT, "wait for a scoreboard", "B------"),
+        ];
+        for (run, what, blank) in parts {
             if involved == run.mask() {
-                return ParseError::new(span, format!("`{name}` cannot have a {what} scoreboard"))
-                    .help(format!("write `{letter}-` in the control code"));
+                return ParseError::new(span, format!("`{name}` cannot {what}"))
+                    .help(format!("write `{blank}` in the control code"));
             }
         }
         let items = || {

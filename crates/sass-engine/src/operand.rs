@@ -5,6 +5,11 @@ use std::ops::Range;
 
 /// A register file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(rename_all = "snake_case")
+)]
 pub enum File {
     /// `R0` to `R254`, and `RZ`.
     General,
@@ -49,6 +54,7 @@ impl File {
 
 /// One register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Register {
     /// Its file.
     pub file: File,
@@ -91,6 +97,7 @@ impl fmt::Display for Register {
 
 /// The predicate that an instruction runs under: `@P0`, `@!UP1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Guard {
     /// The predicate.
     pub register: Register,

@@ -7,6 +7,7 @@ use crate::control::Control;
 use crate::decode::Decoded;
 use crate::operand::{Names, NumberKind, OperandId};
 use crate::print::Printed;
+use crate::statement::Extras;
 use crate::tables::{InstructionSet, kind};
 
 /// Differing bits this close share one suffix.
@@ -98,10 +99,15 @@ impl Line<'_, '_> {
             NumberKind::Branch => number.value.wrapping_add_unsigned(self.address),
             _ => number.value,
         });
+        // Until its suffixes are complete the line may be another form, whose alignment is beside the point.
         let text = std::str::from_utf8(&self.out[self.start..]).ok()?;
+        let extras = Extras {
+            unaligned: true,
+            ..Extras::default()
+        };
         Some(
             self.set
-                .parse(text, self.address, &mut Always(value))
+                .parse_with(extras, text, self.address, &mut Always(value))
                 .ok()?
                 .decoded,
         )

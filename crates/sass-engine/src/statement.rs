@@ -62,7 +62,11 @@ fn named_register(name: &str, names: &mut dyn Names) -> Option<Register> {
 impl Extras {
     /// Reads the control code and the guard, and returns where the mnemonic starts.
     #[inline]
-    fn read_prefixes(&mut self, text: &str, names: &mut dyn Names) -> Result<usize, ParseError> {
+    pub fn read_prefixes(
+        &mut self,
+        text: &str,
+        names: &mut dyn Names,
+    ) -> Result<usize, ParseError> {
         let mut at = after_blanks(text, 0);
         if text[at..].starts_with('[') {
             self.control = Some(Control::read(&text.as_bytes()[at..]).map_err(
@@ -163,13 +167,24 @@ impl<'a> InstructionSet<'a> {
         address: u64,
         names: &mut dyn Names,
     ) -> Result<Parsed, ParseError> {
+        self.parse_with(Extras::default(), text, address, names)
+    }
+
+    #[inline]
+    pub(crate) fn parse_with(
+        &self,
+        mut extras: Extras,
+        text: &str,
+        address: u64,
+        names: &mut dyn Names,
+    ) -> Result<Parsed, ParseError> {
         if text.len() > LONGEST_STATEMENT {
             return Err(ParseError::new(
                 0..0,
                 format!("an instruction is at most {LONGEST_STATEMENT} bytes long"),
             ));
         }
-        let mut extras = Extras::default();
+
         let at = extras.read_prefixes(text, names)?;
         let mut tokens = Tokens::new();
         let keywords = Some(self.architecture.keywords.of(self.tables.keys));
@@ -286,18 +301,20 @@ impl<'a> InstructionSet<'a> {
                 format!("`{}` takes {wanted}", self.tables.str(form.mnemonic)),
             ));
         }
-        if !extras.unaligned
-            && let Some(item) = self.tables.misplaced(form, word)
-        {
-            return Err(self.explain_placement(item, word, tokens, whole()));
-        }
+
         let decoded = self.decode(word).ok_or_else(|| {
             ParseError::new(whole(), "no instruction has this combination of operands")
         })?;
-        if extras.bits.mask == 0 {
-            Ok(decoded)
+        let decoded = if extras.bits.mask == 0 {
+            decoded
         } else {
-            self.with_hidden_bits(decoded, tokens, address, extras)
+            self.with_hidden_bits(decoded, tokens, address, extras)?
+        };
+        match self.tables.misplaced(self.form(&decoded), decoded.word) {
+            Some(item) if !extras.unaligned => {
+                Err(self.explain_placement(item, decoded.word, tokens, whole()))
+            }
+            _ => Ok(decoded),
         }
     }
 

@@ -218,19 +218,29 @@ pub(crate) fn register(word: &[u8]) -> Option<Register> {
 
 /// Splits text that holds no names, such as the vendor's, into tokens.
 pub fn plain_tokens(text: &str) -> Result<Tokens, ParseError> {
-    let mut tokens = Tokens::new();
-    let end = Lexer {
-        text,
-        at: 0,
-        tokens: &mut tokens,
-        names: &mut (),
-        keywords: None,
-    }
-    .run()?;
+    let (tokens, end) = untargeted_tokens(text, 0, &mut ())?;
     if end < text.len() {
         return Err(ParseError::new(end..text.len(), "unexpected text"));
     }
     Ok(tokens)
+}
+
+/// The tokens from `at` on, and where they end, with every word taken for a keyword. `names` is asked only for expressions.
+pub fn untargeted_tokens(
+    text: &str,
+    at: usize,
+    names: &mut dyn Names,
+) -> Result<(Tokens, usize), ParseError> {
+    let mut tokens = Tokens::new();
+    let end = Lexer {
+        text,
+        at,
+        tokens: &mut tokens,
+        names,
+        keywords: None,
+    }
+    .run()?;
+    Ok((tokens, end))
 }
 
 /// Reads tokens from `at` up to a `;`, a `?suffix` or the end.
@@ -260,6 +270,9 @@ impl Lexer<'_> {
                     self.mark(byte)?;
                 }
                 b';' => return Ok(start),
+                // The end of a dual-issue pair, and the vendor's annotations.
+                b'}' | b'&' => return Ok(start),
+                b'(' if self.byte(start + 1) == b'*' => return Ok(start),
                 b'?' if self.byte(start + 1).is_ascii_alphabetic() => return Ok(start),
                 b'.' if self.takes_modifier() => {
                     let (key, end) = self.word(start + 1, const { key(".") });
@@ -540,7 +553,9 @@ impl Lexer<'_> {
             b'+' | b'-' | b'*' | b'/' | b'%' | b'<' | b'>' | b'&' | b'^' | b'@'
         );
         match token {
-            Some(token) if !continues || self.keywords.is_none() => self.push(token),
+            Some(token) if !continues || (self.keywords.is_none() && self.byte(end) != b'@') => {
+                self.push(token)
+            }
             _ => self.expression(),
         }
     }
@@ -554,35 +569,38 @@ impl Lexer<'_> {
                 b'"' => quoted = !quoted,
                 b'\\' if quoted && matches!(self.byte(end + 1), b'"' | b'\\') => end += 1,
                 _ if quoted => {}
+                b'(' if depth == 0 && end > start && self.byte(end + 1) == b'*' => break,
                 b'(' | b'[' => depth += 1,
                 b')' | b']' if depth > 0 => depth -= 1,
-                b',' | b']' | b';' | b'?' if depth == 0 && end > start => break,
+                b',' | b']' | b';' | b'?' | b'}' if depth == 0 && end > start => break,
                 _ => {}
             }
             end += 1;
         }
         let text = self.text[start..end].trim_end();
         let span = start..start + text.len();
-        let quoted = text.strip_prefix('`').map(|rest| {
-            match rest
-                .strip_prefix('(')
-                .and_then(|rest| rest.strip_suffix(')'))
-            {
-                Some(inner)
-                    if inner
-                        .find(')')
-                        .is_none_or(|close| inner[..close].contains('(')) =>
-                {
-                    inner
-                }
-                _ => rest,
-            }
-        });
-        match self.names.value(quoted.unwrap_or(text)) {
+        match self.names.value(unquoted(text)) {
             Ok(value) => self.push(Token::integer(value.into(), Notation::Computed, span)),
             Err(message) => Err(ParseError::new(span, message)),
         }
     }
+}
+
+/// An expression without the `` `( ) `` that nvdisasm puts around labels.
+pub fn unquoted(text: &str) -> &str {
+    let Some(rest) = text.strip_prefix('`') else {
+        return text;
+    };
+    let inner = rest
+        .strip_prefix('(')
+        .and_then(|rest| rest.strip_suffix(')'));
+    inner
+        .filter(|inner| {
+            inner
+                .find(')')
+                .is_none_or(|close| inner[..close].contains('('))
+        })
+        .unwrap_or(rest)
 }
 
 const CONSTANT: u64 = key("c");

@@ -14,6 +14,7 @@
 
 pub mod build;
 mod instruction;
+pub mod syntax;
 mod target;
 
 pub use gpuasm_sass_engine::control::Control;

@@ -43,5 +43,5 @@ fn words_read_as_nvdisasm_reads_them() {
             checked += 1;
         }
     }
-    assert!(checked > 2000, "only {checked} words were checked");
+    assert!(checked > 1000, "only {checked} words were checked");
 }

@@ -10,7 +10,7 @@ use super::base::Base;
 use super::nvdisasm::Answer;
 use super::prober::Evidence;
 use super::reading::Reading;
-use super::{LAYOUT, bit, choices, optional, values};
+use super::{LAYOUT, bit, choices, optional, scheduling, values};
 
 const RANDOM_TESTS: usize = 72;
 const MOST_EXPLORING_PAIRS: usize = 80;
@@ -153,31 +153,12 @@ impl Guess {
         );
 
         let mut guess = Self::new(form, base.word, special)?;
-        let scoreboards = [control::WRITE, control::READ];
-        // With nothing else in the control code, a space before the `;` shows that the scoreboard counts.
-        let bare = base.word
-            & !(control::CODE.mask() | control::REUSE.mask() | control::UNNAMED.mask())
-            | control::WRITE.mask()
-            | control::READ.mask();
-        let mut words = [base.word, bare]
-            .map(|word| scoreboards.map(|run| word & !run.mask()))
-            .concat();
-        words.extend(guess.tests(0).into_iter().chain(guess.explorations()));
-        let answers = evidence.ask(&words).await;
-        for (index, run) in scoreboards.into_iter().enumerate() {
-            if answers[2 + index]
-                .as_ref()
-                .is_some_and(|printed| printed.text.ends_with(" ;"))
-            {
-                guess.form.scoreboards |= run.mask();
-            }
-            if answers[index].is_none() {
-                guess.form.rules.push(Rule {
-                    required: true,
-                    patterns: vec![Pattern::of(u128::MAX, run.mask())],
-                });
-            }
-        }
+        let tests: Vec<u128> = guess.tests(0);
+        let (mut words, control_tests) =
+            (guess.explorations(), scheduling::tests(base.word, &tests));
+        words.extend(tests.iter().chain(&control_tests));
+        evidence.ask(&words).await;
+        scheduling::apply(&mut guess.form, &evidence.ask(&control_tests).await);
         Self::new(guess.form, base.word, special)
     }
 

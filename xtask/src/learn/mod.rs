@@ -18,7 +18,9 @@ mod reading;
 pub mod real;
 mod refine;
 mod roles;
+mod scheduling;
 pub mod seeds;
+mod synonyms;
 mod values;
 mod vectors;
 

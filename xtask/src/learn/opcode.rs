@@ -42,6 +42,11 @@ impl Forms {
         })
     }
 
+    /// Whether the first form that takes `word` is right about it, and no later one wrong.
+    fn settle(&self, word: u128, answer: &Answer) -> bool {
+        self.explain(word, answer) && self.verdicts(word, answer).all(|(_, agrees)| agrees)
+    }
+
     fn explain(&self, word: u128, answer: &Answer) -> bool {
         self.verdicts(word, answer)
             .next()
@@ -231,7 +236,7 @@ impl Learner<'_> {
         for guess in arrivals {
             let answer = &samples[&guess.base];
             if guess.agrees(guess.base, answer) == Some(true)
-                && !self.forms.explain(guess.base, answer)
+                && !self.forms.settle(guess.base, answer)
             {
                 let takes = |other: &Guess| guess.special != 0 && other.takes(guess.base);
                 let place = self
@@ -262,9 +267,7 @@ impl Learner<'_> {
             };
             let guess = self.forms.0.remove(index);
             let is_missed = |(&word, answer): (&u128, &Answer)| {
-                guess.agrees(word, answer) == Some(true)
-                    && (!self.forms.explain(word, answer)
-                        || self.forms.verdicts(word, answer).any(|(_, agrees)| !agrees))
+                guess.agrees(word, answer) == Some(true) && !self.forms.settle(word, answer)
             };
             if samples.iter().any(is_missed) {
                 self.forms.0.insert(index, guess);

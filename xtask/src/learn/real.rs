@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use gpuasm_sass_engine::bits::positions;
 use gpuasm_sass_engine::compile::Compiler;
 use gpuasm_sass_engine::control;
-use gpuasm_sass_engine::description::{Choice, Description, Form, Item};
+use gpuasm_sass_engine::description::{Description, Form};
 use object::{Object, ObjectSection, SectionKind};
-use rustc_hash::FxHashMap;
 
 use super::seeds::normalise;
+use super::synonyms::Uses;
 use super::{LAYOUT, bit};
 use crate::{cache, corpus, kernels, nvidia, product};
 
@@ -166,23 +166,14 @@ impl RealCode {
                 .push(word);
         }
 
-        let mut uses: FxHashMap<Choice, Vec<usize>> = FxHashMap::default();
+        let mut uses = Uses::default();
         let inherited = || {
             parent
                 .iter()
                 .flat_map(|parent| &parent.opcodes)
                 .flat_map(|(&opcode, forms)| forms.iter().map(move |form| (opcode, form)))
         };
-        for choice in inherited().flat_map(|(_, form)| choices(form)) {
-            let primary = choice.spellings.iter().map(|spelling| {
-                usize::from(
-                    spelling
-                        .as_ref()
-                        .is_some_and(|spelling| !spelling.secondary),
-                )
-            });
-            uses.insert(unranked(choice), primary.collect());
-        }
+        inherited().for_each(|(opcode, form)| uses.inherit(opcode, form));
         for (form, words) in description.opcodes.values_mut().flatten().zip(&by_form) {
             let hidden = form.hidden(&LAYOUT) & !control::REUSE.mask();
             let mut counts: BTreeMap<u128, usize> = BTreeMap::new();
@@ -192,20 +183,7 @@ impl RealCode {
             if let Some((&default, _)) = counts.iter().max_by_key(|(_, count)| **count) {
                 (form.default, form.seen) = (default, true);
             }
-            for choice in choices(form).filter(|choice| {
-                choice
-                    .spellings
-                    .iter()
-                    .flatten()
-                    .any(|spelling| spelling.secondary)
-            }) {
-                let counts = uses
-                    .entry(unranked(choice))
-                    .or_insert_with(|| vec![0; choice.spellings.len()]);
-                words
-                    .iter()
-                    .for_each(|&word| counts[choice.field.get(word) as usize] += 2);
-            }
+            uses.count(form, words);
         }
 
         let own = description
@@ -222,46 +200,10 @@ impl RealCode {
                 if !form.seen {
                     borrow_defaults(opcode, form, &witnesses);
                 }
-                for item in &mut form.items {
-                    if let Item::Choice(choice) = item {
-                        rank(choice, uses.get(&unranked(choice)));
-                    }
-                }
+                uses.rank(opcode, form);
             }
         }
         unknown
-    }
-}
-
-fn choices(form: &Form) -> impl Iterator<Item = &Choice> {
-    form.items.iter().filter_map(|item| {
-        if let Item::Choice(choice) = item {
-            Some(choice)
-        } else {
-            None
-        }
-    })
-}
-
-fn unranked(choice: &Choice) -> Choice {
-    let mut choice = choice.clone();
-    choice
-        .spellings
-        .iter_mut()
-        .flatten()
-        .for_each(|spelling| spelling.secondary = false);
-    choice
-}
-
-/// Lets each text stand for the most used of its values, or else the lowest.
-fn rank(choice: &mut Choice, uses: Option<&Vec<usize>>) {
-    let mut values: Vec<usize> = (0..choice.spellings.len()).collect();
-    values.sort_by_key(|&value| std::cmp::Reverse(uses.map(|uses| uses[value])));
-    let mut taken = std::collections::HashSet::new();
-    for value in values {
-        if let Some(spelling) = &mut choice.spellings[value] {
-            spelling.secondary = !taken.insert(spelling.text.clone());
-        }
     }
 }
 

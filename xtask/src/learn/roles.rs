@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
-use gpuasm_sass_engine::bits::{Field, positions};
+use gpuasm_sass_engine::bits::{Field, Pattern, Run, positions};
 use gpuasm_sass_engine::control;
 use gpuasm_sass_engine::description::{Count, Form, Item, RegisterField, Style};
 use gpuasm_sass_engine::operand::File;
@@ -20,6 +20,10 @@ const MOST_BITS: u32 = 12;
 const NARROW: u32 = 4;
 /// Each field is varied in this many settings of the others.
 const SETTINGS: usize = 3;
+/// Further settings are picked from this many.
+const DRAWN: usize = 40;
+/// Where most modifiers are.
+const MODIFIERS: Run = Run { low: 72, width: 20 };
 
 /// What one operand does in one word.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -56,7 +60,8 @@ impl<'a> Spread<'a> {
                 .count();
             let index = match register.file {
                 File::General => 4 + 20 * earlier,
-                File::Uniform => 4 + if uniform > 4 { 8 } else { 12 } * earlier,
+                File::Uniform if uniform > 4 && register.field.width() < 8 => 4 + 8 * earlier,
+                File::Uniform => 4 + 12 * earlier,
                 _ => earlier,
             };
             let value = (index >> register.shift) as u64;
@@ -73,12 +78,20 @@ impl<'a> Spread<'a> {
                 *index = (value << register.shift) as usize + usize::from(register.bias);
             }
         }
+        // A wide mask that the text can leave out, as that of `LDG.256`, covers the most registers then.
+        for pair in guess.form.items.windows(3) {
+            if let [Item::Optional { length: 2, omitted }, _, Item::Number(_)] = pair
+                && guess.takes(omitted.force(word))
+            {
+                word = omitted.force(word);
+            }
+        }
         let mut spread = Self {
             guess,
             operands,
             settings: Vec::new(),
         };
-        spread.settings = spread.first_settings(word);
+        spread.settings = spread.drawn(word).take(SETTINGS).collect();
         spread
     }
 
@@ -103,19 +116,53 @@ impl<'a> Spread<'a> {
             .collect()
     }
 
-    fn first_settings(&self, word: u128) -> Vec<u128> {
+    /// In a memory access, a bit that prints nothing can still add a descriptor to an operand.
+    fn hidden_selectors(&self) -> impl Iterator<Item = Field> + use<> {
+        let is_access = self
+            .guess
+            .form
+            .items
+            .iter()
+            .any(|item| matches!(item, Item::Text(text) if text.contains(".64")));
+        positions(if is_access {
+            self.guess.hidden() & MODIFIERS.mask()
+        } else {
+            0
+        })
+        .filter_map(|position| Field::of([position]))
+    }
+
+    /// `word`, and words of the form with other selectors. Hidden bits vary too, as rules can tie them to those.
+    fn drawn(&self, word: u128) -> impl Iterator<Item = u128> {
         let mut random = Rng::with_seed(0);
         let selectors = self.selectors();
-        let drawn = (0..40).map(|_| {
-            selectors
-                .iter()
-                .fold(word, |word, field| field.set(word, random.u64(..)))
-        });
+        let draw = move |index: usize| {
+            let hidden = [word, u128::MAX, 0][index % 3];
+            let word = Pattern::of(hidden, self.guess.hidden()).force(word);
+            selectors.iter().fold(word, |word, field| {
+                field.set(
+                    word,
+                    if random.usize(..4) == 0 {
+                        u64::MAX
+                    } else {
+                        random.u64(..)
+                    },
+                )
+            })
+        };
         std::iter::once(word)
-            .chain(drawn)
+            .chain((1..20 * DRAWN).map(draw))
             .filter(|&word| self.guess.takes(word))
-            .take(SETTINGS)
-            .collect()
+    }
+
+    /// Words among which to look for the settings with the widest operands.
+    fn trials(&self) -> impl Iterator<Item = u128> {
+        let bits: u32 = self.selectors().iter().map(Field::width).sum();
+        self.settings
+            .iter()
+            .take(1)
+            .flat_map(|&word| self.drawn(word))
+            .take(DRAWN.min(1 << bits.min(8)))
     }
 
     /// The words of the form that differ from `word` only in `field`.
@@ -191,9 +238,13 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
     let life_ranges = LifeRanges::new(target)?;
     let mut answers = Answers(FxHashMap::default());
 
-    // First each field alone, to see which matter; then all values of those together.
+    // Each field alone, to see which matter; then all values of those together.
     let lines = |spread: &Spread| -> Vec<(Field, Vec<u128>)> {
-        let fields = spread.selectors().into_iter().chain([Field::default()]);
+        let fields = spread
+            .selectors()
+            .into_iter()
+            .chain(spread.hidden_selectors())
+            .chain([Field::default()]);
         fields
             .flat_map(|field| {
                 spread
@@ -205,17 +256,11 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
     };
     answers.ask(
         &life_ranges,
-        spreads
-            .iter()
-            .flat_map(|(_, spread)| lines(spread))
-            .flat_map(|(_, words)| words),
+        spreads.iter().flat_map(|(_, spread)| spread.trials()),
     )?;
     // One field can mask another, as `.F16` does a texture's components. The widest settings mask the least.
     for (_, spread) in &mut spreads {
-        let words: Vec<u128> = lines(spread)
-            .into_iter()
-            .flat_map(|(_, words)| words)
-            .collect();
+        let words: Vec<u128> = spread.trials().collect();
         let width = |operand, word| {
             answers
                 .role(spread, operand, word)

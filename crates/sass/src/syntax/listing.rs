@@ -1,0 +1,178 @@
+//! Finds the statements among the lines of a listing.
+
+use std::fmt;
+
+use gpuasm_sass_engine::Extras;
+use gpuasm_sass_engine::token::untargeted_tokens;
+
+use super::operands::Cursor;
+use super::{Anywhere, Paired, Statement};
+use crate::ParseError;
+
+/// Why a line of a listing is no instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListingError {
+    /// The line, from 1.
+    pub line: usize,
+    /// The character in it, from 1.
+    pub column: usize,
+    /// What is wrong.
+    pub message: String,
+}
+
+impl fmt::Display for ListingError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "line {}, column {}: {}",
+            self.line, self.column, self.message
+        )
+    }
+}
+
+impl std::error::Error for ListingError {}
+
+/// The statements of one line, which must be code: two for a dual-issue pair, and else one.
+pub fn parse_line(line: &str) -> Result<Vec<Statement>, ListingError> {
+    let mut reader = Reader::default();
+    reader.line(1, line, true)?;
+    if reader.statements.is_empty() {
+        return Err(ListingError {
+            line: 1,
+            column: 1,
+            message: "expected an instruction".into(),
+        });
+    }
+    Ok(reader.statements)
+}
+
+/// The statements of a whole listing. A line is code if it starts with an address or has a `;`;
+/// headers, directives and data are passed over.
+pub fn parse_listing(text: &str) -> Result<Vec<Statement>, ListingError> {
+    let mut reader = Reader::default();
+    (1..)
+        .zip(text.trim_start_matches('\u{feff}').lines())
+        .try_for_each(|(number, line)| reader.line(number, line, false))?;
+    Ok(reader.statements)
+}
+
+#[derive(Default)]
+struct Reader {
+    statements: Vec<Statement>,
+    function: Option<String>,
+    labels: Vec<String>,
+    is_in_pair: bool,
+}
+
+/// `line` with its comments blanked out, so that places stay, and the address in the first of them.
+fn without_comments(line: &str) -> (String, Option<u64>) {
+    let (mut code, mut address, mut rest) = (String::with_capacity(line.len()), None, line);
+    while let Some(start) = rest
+        .as_bytes()
+        .windows(2)
+        .position(|pair| pair == b"/*" || pair == b"//")
+    {
+        let (before, comment) = rest.split_at(start);
+        code += before;
+        let block = comment
+            .strip_prefix("/*")
+            .and_then(|inside| inside.split_once("*/"));
+        let Some((inside, after)) = block else {
+            return (code, address);
+        };
+        if code.trim().is_empty() {
+            address = address.or(u64::from_str_radix(inside, 16).ok());
+        }
+        code.extend(std::iter::repeat_n(' ', inside.len() + 4));
+        rest = after;
+    }
+    (code + rest, address)
+}
+
+impl Reader {
+    fn line(&mut self, number: usize, line: &str, must_be_code: bool) -> Result<(), ListingError> {
+        let (code, mut address) = without_comments(line);
+        let mut rest = code.trim_start();
+        if let Some(name) = rest.strip_prefix("Function :") {
+            self.function = Some(name.trim().into());
+            return Ok(());
+        }
+        while let Some((label, after)) = rest
+            .split_once(':')
+            .filter(|(label, _)| !label.is_empty() && !label.contains([' ', '\t', '[', '"']))
+        {
+            match label.strip_prefix(".text.") {
+                Some(name) => (self.function, self.labels) = (Some(name.into()), Vec::new()),
+                None => self.labels.push(label.into()),
+            }
+            rest = after.trim_start();
+        }
+        if rest.starts_with('.') {
+            // The labels so far were those of data.
+            self.labels
+                .retain(|_| address.is_none() && !rest.starts_with(".section"));
+            return Ok(());
+        } else if !(must_be_code || address.is_some() || rest.contains(';')) {
+            return Ok(());
+        }
+        while !rest.is_empty() && !rest.starts_with('.') {
+            if let Some(after) = rest.strip_prefix(['{', '}', ';']) {
+                self.is_in_pair =
+                    rest.starts_with('{') || (self.is_in_pair && rest.starts_with(';'));
+                rest = after.trim_start();
+                continue;
+            }
+            let length = self.statement(rest, address.take()).map_err(|error| {
+                let offset = code.len() - rest.len() + error.span.start;
+                ListingError {
+                    line: number,
+                    column: 1 + line[..line.floor_char_boundary(offset)].chars().count(),
+                    message: error.message,
+                }
+            })?;
+            rest = &rest[length..];
+        }
+        Ok(())
+    }
+
+    /// Reads the statement that `text` starts with, and returns its length.
+    fn statement(&mut self, text: &str, address: Option<u64>) -> Result<usize, ParseError> {
+        let mut extras = Extras::default();
+        let start = extras.read_prefixes(text, &mut ())?;
+        let (tokens, end) = untargeted_tokens(text, start, &mut Anywhere)?;
+        let is_second = self
+            .statements
+            .last()
+            .is_some_and(|last| last.paired == Some(Paired::First));
+        // Braces in a trailer, as in `&req={0}`, come in pairs.
+        let mut depth = 0;
+        let ends = |letter| {
+            depth += i32::from(letter == '{') - i32::from(letter == '}');
+            letter == ';' || depth < 0
+        };
+        let length = text[end..]
+            .find(ends)
+            .map_or(text.len(), |length| end + length);
+        let mut statement = Statement {
+            function: self.function.clone(),
+            labels: std::mem::take(&mut self.labels),
+            address,
+            control: extras.control,
+            guard: extras.guard.map(|(guard, _)| guard),
+            trailer: text[end..length].trim().into(),
+            paired: self.is_in_pair.then_some(if is_second {
+                Paired::Second
+            } else {
+                Paired::First
+            }),
+            ..Statement::default()
+        };
+        Cursor {
+            text: &text[..end],
+            tokens: &tokens,
+        }
+        .instruction(&mut statement)?;
+        self.statements.push(statement);
+        Ok(length)
+    }
+}
