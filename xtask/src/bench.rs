@@ -13,7 +13,11 @@ use crate::{corpus, kernels, nvidia, process, product};
 /// Each part prints its table. It is given the path of the program to measure.
 type Part = fn(&Options, &Path) -> Result<()>;
 
-const PARTS: &[(&str, Part)] = &[("cubins", cubins), ("library", library)];
+const PARTS: &[(&str, Part)] = &[
+    ("cubins", cubins),
+    ("library", library),
+    ("amd", crate::amd::bench::run),
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -35,12 +39,12 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn heading(title: &str) {
+pub fn heading(title: &str) {
     println!("\n{title}\n\n| Command | CPU ms | Wall ms | Peak MB | Times faster (CPU) | Goal |");
     println!("| --- | ---: | ---: | ---: | ---: | ---: |");
 }
 
-fn row(label: &str, usage: Usage, peer: Usage, goal: Option<u32>) {
+pub fn row(label: &str, usage: Usage, peer: Usage, goal: Option<u32>) {
     let Usage { cpu, wall, peak } = usage;
     let goal = goal.map(|goal| goal.to_string()).unwrap_or_default();
     let ratio = peer.cpu / cpu;

@@ -1,5 +1,6 @@
 //! Tasks that need the vendors' tools.
 
+mod amd;
 mod bench;
 mod cache;
 mod conformance;
@@ -24,7 +25,7 @@ use clap::Parser;
 enum Task {
     /// Derive the instruction descriptions of targets from the vendor's disassembler
     Learn {
-        /// Targets, such as sm_90a, parents first
+        /// Targets, such as sm_90a, parents first; or such as gfx942, with `gfx` for all of AMD's
         #[arg(required = true)]
         targets: Vec<String>,
     },
@@ -46,6 +47,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Learn { targets } if targets[0].starts_with("gfx") => amd::learn::learn(&targets),
         Task::Learn { targets } => targets.iter().try_for_each(|target| learn::learn(target)),
         Task::Conformance(options) => conformance::run(&options),
         Task::Bench(options) => bench::run(&options),

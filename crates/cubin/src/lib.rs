@@ -25,7 +25,6 @@ mod assemble;
 pub mod build;
 mod complete;
 mod debug;
-mod demangle;
 mod encode;
 mod error;
 mod file;
@@ -42,12 +41,13 @@ mod trace;
 
 pub use analysis::diagnostics;
 pub use assemble::{AssembleOptions, Assembled, assemble, assemble_raw, parse};
-pub use demangle::selects;
 pub use error::Error;
 pub use file::{Cubin, is_cubin};
 pub use format::attribute::{Format, id as attribute};
 pub use gpuasm_sass::Target;
 pub use gpuasm_sass_hazards::{Binding, NamedRegister};
+use gpuasm_syntax::demangle;
+pub use gpuasm_syntax::demangle::selects;
 pub use info::{Info, KernelInfo, VariableInfo};
 pub use print::{write_raw_listing, write_raw_source};
 pub use program::{

@@ -46,6 +46,9 @@ pub enum Contents {
     /// Of a PTX module.
     #[cfg(feature = "nvidia")]
     Ptx(crate::PtxInfo),
+    /// Of an AMD code object.
+    #[cfg(feature = "amd")]
+    CodeObject(gpuasm_hsaco::Info),
 }
 
 impl Info {
@@ -104,6 +107,8 @@ impl fmt::Display for Contents {
             Self::Cubin(ref cubin) => crate::nvidia::describe(cubin, out),
             #[cfg(feature = "nvidia")]
             Self::Ptx(ref ptx) => ptx.fmt(out),
+            #[cfg(feature = "amd")]
+            Self::CodeObject(ref object) => crate::amd::describe(object, out),
         }
     }
 }

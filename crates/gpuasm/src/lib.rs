@@ -23,6 +23,8 @@
 //! Cargo features choose the vendors, and `cli` builds the program. Parallel work runs on the
 //! current [rayon](https://docs.rs/rayon) pool.
 
+#[cfg(feature = "amd")]
+mod amd;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -54,6 +56,8 @@ pub use input::Input;
 pub use options::{AssembleOptions, Compression, DisassembleOptions, Format, Selection};
 #[cfg(feature = "nvidia")]
 pub use ptx_file::{PtxInfo, PtxKernel, PtxParameter};
+#[cfg(feature = "amd")]
+pub use {gpuasm_amdgpu as amdgpu, gpuasm_hsaco as hsaco};
 
 /// A binary, and what its maker has to say about it.
 #[derive(Debug, Clone)]

@@ -9,6 +9,8 @@ use crate::{
 };
 
 const VENDORS: &[&dyn Vendor] = &[
+    #[cfg(feature = "amd")]
+    &crate::amd::Amd,
     #[cfg(feature = "nvidia")]
     &crate::nvidia::Nvidia,
 ];

@@ -18,6 +18,7 @@
 mod conditions;
 mod cursor;
 pub mod data;
+pub mod demangle;
 mod diagnostic;
 mod expression;
 pub mod limits;

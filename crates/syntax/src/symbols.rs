@@ -66,15 +66,18 @@ pub struct Symbols<'a> {
     scopes: Vec<LabelScope<'a>>,
     functions: Option<Box<Functions>>,
     now: Moment,
+    assignments: u32,
 }
 
 impl<'a> Symbols<'a> {
     /// The moment after the latest definition.
+    #[inline]
     pub fn moment(&self) -> Moment {
         self.now
     }
 
     /// The symbols as they were at `moment`. One that had no value then has its first.
+    #[inline]
     pub fn at(&self, moment: Moment) -> Scope<'_, 'a> {
         Scope {
             symbols: self,
@@ -137,6 +140,7 @@ impl<'a> Symbols<'a> {
 
     pub(crate) fn define(&mut self, name: &'a str, definition: Definition<'a>) {
         self.now.0 += 1;
+        self.assignments += u32::from(!matches!(definition, Definition::Label(_)));
         let latest = (self.now, definition);
         self.named
             .entry(name)
@@ -250,6 +254,12 @@ impl<'a> Scope<'_, 'a> {
             folds: false,
             ..self
         }
+    }
+
+    /// How often any symbol has been assigned so far. While this stays the same, so do all numbers.
+    #[inline]
+    pub fn assignments(self) -> u32 {
+        self.symbols.assignments
     }
 
     /// The moment of this scope.

@@ -21,6 +21,8 @@ use crate::{cache, kernels};
 type Step = fn(&Options) -> Result<()>;
 
 const STEPS: &[(&str, Step)] = &[
+    ("amd-cases", crate::amd::conformance::cases),
+    ("amd-objects", crate::amd::conformance::objects),
     ("rebuild", rebuild::run),
     ("listing", listing::run),
     ("words", words::run),

@@ -171,7 +171,7 @@ pub struct SourceArguments {
     /// Do not look for hazards
     #[arg(long)]
     pub no_check: bool,
-    /// Write a relocatable cubin, for nvlink
+    /// Write a relocatable cubin or code object, for nvlink or ld.lld
     #[arg(short = 'c', long)]
     pub relocatable: bool,
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::conditions::Conditions;
 use crate::cursor::name_length;
 use crate::macros::{Expansion, Macro};
-use crate::sources::Store;
+use crate::sources::{Piece, Store};
 use crate::symbols::Definition;
 use crate::{Cursor, Diagnostic, Dialect, LabelId, Moment, Place, Result, Scope, Sources, Symbols};
 
@@ -181,6 +181,19 @@ impl<'a> Reader<'a> {
     /// Defines a label as `name:` does: in the open label scope, if there is one.
     pub fn define_label(&mut self, name: &'a str) -> Result<LabelId> {
         self.symbols.define_scoped_label(name)
+    }
+
+    /// Keeps `text`, which a directive made from `origin`, so that it can serve as a name or an
+    /// expression. Diagnostics about it point at `origin`.
+    pub fn derive(&self, text: &str, origin: &str) -> &'a str {
+        self.sources.derive(
+            text,
+            &[Piece {
+                offset: 0,
+                origin: origin.into(),
+            }],
+            None,
+        )
     }
 
     /// Skips all that is left.

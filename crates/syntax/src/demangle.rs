@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::limits::MAX_DEMANGLED_BYTES;
 use cpp_demangle::{DemangleOptions, Symbol};
-use gpuasm_syntax::limits::MAX_DEMANGLED_BYTES;
 
 /// A string that refuses to grow without bound: substitutions can make a name explode.
 struct Bounded(String);

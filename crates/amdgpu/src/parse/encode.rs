@@ -1,0 +1,788 @@
+//! Fitting a line to one form.
+
+use arrayvec::ArrayVec;
+use gpuasm_amdgpu_description::chips::GFX125;
+use gpuasm_amdgpu_description::{Accepts, Field, Kind, Number, Operand, Style};
+use gpuasm_syntax::{Diagnostic, Scope};
+
+use super::explain::{Refusal, Why};
+use super::line::{Argument, Line, Value};
+use super::{Encoded, Reference, rules};
+use crate::constants::{self, LITERAL, LITERAL64, fits};
+use crate::decode::{LONGEST, is_set, width};
+use crate::registers::{Register, VCC};
+use crate::tables::{Form, Signature};
+use crate::{File, Target, image, modifiers, symbolic};
+
+pub type Fit<'a, T = ()> = Result<T, (&'a str, Why)>;
+
+/// The literal of an instruction.
+#[derive(Clone, Copy)]
+pub struct Literal<'a> {
+    value: u64,
+    size: u8,
+    pub text: &'a str,
+    /// Whether operands of 32 and of 64 bits use it.
+    pub used_as: [bool; 2],
+}
+
+/// An instruction under construction.
+pub struct Encoder<'s, 'a> {
+    pub target: Target,
+    scope: Scope<'s, 'a>,
+    pub bits: u128,
+    /// The bits that the text has set so far.
+    written: u128,
+    free: u128,
+    pub literal: Option<Literal<'a>>,
+    /// The scalar registers that it reads.
+    pub scalars: ArrayVec<(Register, &'a str), 16>,
+    /// The bytes of an image address that follow the encoding.
+    address: ArrayVec<u8, 12>,
+    reference: Option<Reference<'a>>,
+    highest: [u16; 2],
+    warning: Option<Diagnostic>,
+    /// How well the line has fitted so far.
+    progress: u32,
+}
+
+impl<'s, 'a> Encoder<'s, 'a> {
+    #[inline]
+    pub fn new(target: Target, scope: Scope<'s, 'a>) -> Self {
+        Self {
+            target,
+            scope,
+            bits: 0,
+            written: 0,
+            free: 0,
+            literal: None,
+            scalars: ArrayVec::new(),
+            address: ArrayVec::new(),
+            reference: None,
+            highest: [0; 2],
+            warning: None,
+            progress: 0,
+        }
+    }
+
+    #[inline]
+    pub fn single(&mut self, form: Form, line: &Line<'a>) -> Result<Encoded<'a>, Refusal<'a>> {
+        let signature = form.signature();
+        (self.bits, self.free) = (form.blank(), signature.ignored);
+        let fit = self
+            .fit(signature, line)
+            .and_then(|()| rules::check(self, signature, line));
+        fit.and_then(|()| self.finish(signature, line))
+            .map_err(|cause| self.refusal(form, cause))
+    }
+
+    pub fn pair(
+        &mut self,
+        forms: [Form; 2],
+        lines: [&Line<'a>; 2],
+    ) -> Result<Encoded<'a>, Refusal<'a>> {
+        let signatures = forms.map(Form::signature);
+        (self.bits, self.free) = (
+            forms[0].blank() | forms[1].blank(),
+            signatures[0].ignored & signatures[1].ignored,
+        );
+        self.fit(signatures[0], lines[0])
+            .map_err(|cause| self.refusal(forms[0], cause))?;
+        let fit = self
+            .fit(signatures[1], lines[1])
+            .and_then(|()| rules::check_pair(self, signatures, lines));
+        fit.and_then(|()| self.finish(signatures[1], lines[1]))
+            .map_err(|cause| self.refusal(forms[1], cause))
+    }
+
+    fn refusal(&self, form: Form, (at, why): (&'a str, Why)) -> Refusal<'a> {
+        Refusal {
+            form,
+            at,
+            why,
+            progress: self.progress,
+        }
+    }
+
+    #[inline]
+    fn fit(&mut self, signature: &Signature, line: &Line<'a>) -> Fit<'a> {
+        // The widths of some operands depend on the modifiers.
+        self.modifiers(signature, line)?;
+        self.progress += 100;
+        let (wanted, given) = (signature.operands().len(), line.arguments.len());
+        let is_omitted = |operand: &&Operand| {
+            given < wanted
+                && (operand.accepts.has(Accepts::OMITTED) || operand.kind == Kind::Optional)
+        };
+        if given != wanted
+            && given
+                != signature
+                    .operands()
+                    .filter(|operand| !is_omitted(operand))
+                    .count()
+        {
+            let extra = line.arguments.get(wanted);
+            return Err(match extra {
+                Some(extra) if extra.value == Value::Later => (extra.text, Why::NoSuchModifier),
+                _ => (
+                    extra.map_or(line.end, |extra| extra.text),
+                    Why::Count(wanted),
+                ),
+            });
+        }
+        let mut arguments = line.arguments.iter();
+        for operand in signature.operands() {
+            self.progress += 10;
+            if is_omitted(&operand) {
+                self.note_implied(operand, line.mnemonic);
+            } else if let Some(argument) = arguments.next() {
+                self.operand(signature, operand, argument, line)
+                    .map_err(|why| (argument.text, why))?;
+            }
+        }
+        self.progress += 100;
+        if (self.bits ^ signature.default) & signature.fixed != 0 {
+            return Err((
+                line.mnemonic,
+                Why::Said("the modifiers of this instruction do not fit its operands"),
+            ));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn modifiers(&mut self, signature: &Signature, line: &Line<'a>) -> Fit<'a> {
+        let mut seen = 0u32;
+        for written in &line.modifiers {
+            let Some((index, modifier)) = (0..)
+                .zip(signature.modifiers())
+                .find(|(_, modifier)| written.means(self.target, modifier))
+            else {
+                // What is off by default may be turned off where it does not exist.
+                let is_zero =
+                    written.number == Some(0) && matches!(written.name, "offset" | "inst_offset");
+                if is_zero && signature.layout().name == "FLAT"
+                    || written.value.is_none() && written.negated().is_some()
+                {
+                    continue;
+                }
+                return Err((written.text, Why::NoSuchModifier));
+            };
+            self.progress += 2;
+            let said = |diagnostic| (written.text, Why::Diagnosed(diagnostic));
+            let before = modifier.field.get(self.bits);
+            let value = modifiers::read(
+                (self.target, signature, modifier),
+                (written, &line.modifiers),
+                before,
+                self.scope,
+            );
+            let value = value.map_err(said)?;
+            let same = line.modifiers.iter().filter(|other| {
+                other.name == written.name
+                    || [other.name, written.name].contains(&"format") && other.name.ends_with("fmt")
+            });
+            if seen >> index & 1 != 0 && (modifier.style != Style::Format || same.count() > 1) {
+                return Err(said(symbolic::twice(written.name)));
+            }
+            if (value ^ modifier.field.get(signature.default)) & modifier.refuses != 0 {
+                return Err((
+                    written.text,
+                    Why::Said("this instruction cannot have that on this processor"),
+                ));
+            }
+            if modifier.field.width() == 0 && !modifier.required {
+                self.warning = Some(Diagnostic::warning(
+                    written.text,
+                    "this encoding has no bit for that, so it does nothing",
+                ));
+            }
+            seen |= u32::from(value != 0 || modifier.style != Style::Flag || !modifier.required)
+                << index;
+            self.bits = modifier.field.set(self.bits, value);
+            // An `op_sel` of all zeros leaves the choice to `.l` and `.h`.
+            if value != 0 {
+                self.written |= modifier.field.mask();
+            }
+        }
+        match (0..)
+            .zip(signature.modifiers())
+            .find(|(index, modifier)| modifier.required && seen >> index & 1 == 0)
+        {
+            Some((_, modifier)) => Err((line.end, Why::Missing(modifier))),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn put(&mut self, field: Field, value: u32) {
+        // The fields of operands are zero until then.
+        self.bits |= field.place(value);
+    }
+
+    /// Sets a bit that another operand or a modifier may have set too.
+    #[inline]
+    fn switch(&mut self, bit: Option<u8>, on: bool, otherwise: &'static str) -> Result<(), Why> {
+        let Some(bit) = bit else {
+            return if on {
+                Err(Why::Said(otherwise))
+            } else {
+                Ok(())
+            };
+        };
+        let mask = 1u128 << (bit & 127);
+        if self.written & mask != 0 && is_set(Some(bit), self.bits) != on {
+            return Err(Why::Said(
+                "this disagrees with `op_sel`, or is not in the same register file as the other data",
+            ));
+        }
+        self.written |= mask;
+        self.bits = self.bits & !mask | if on { mask } else { 0 };
+        Ok(())
+    }
+
+    fn note_implied(&mut self, operand: &Operand, text: &'a str) {
+        if operand.kind == Kind::Vcc && operand.role == crate::Role::Read {
+            let width = width(self.target, operand, 0);
+            self.scalars.push((
+                Register {
+                    file: File::Scalar,
+                    index: VCC,
+                    width,
+                    half: None,
+                },
+                text,
+            ));
+        }
+    }
+
+    #[inline]
+    fn operand(
+        &mut self,
+        signature: &Signature,
+        operand: &'static Operand,
+        argument: &Argument<'a>,
+        line: &Line<'a>,
+    ) -> Result<(), Why> {
+        let mut argument = *argument;
+        let is_constant = matches!(argument.value, Value::Integer(_) | Value::Float(_));
+        if argument.neg | argument.abs | argument.sext {
+            if is_constant
+                && operand.neg.is_none()
+                && !argument.sext
+                && operand.accepts.has(Accepts::LITERAL)
+            {
+                fold_sign(&mut argument, operand.number)?;
+            }
+            self.switch(
+                operand.neg,
+                argument.neg,
+                "this operand cannot be negated in this encoding",
+            )?;
+            self.switch(
+                operand.abs,
+                argument.abs,
+                "this operand cannot be made absolute in this encoding",
+            )?;
+            self.switch(
+                operand.sext,
+                argument.sext,
+                "this operand cannot be sign-extended in this encoding",
+            )?;
+        }
+        match (operand.kind, argument.value) {
+            (Kind::Vector, _) if operand.enable.is_some() => self.export_source(operand, &argument),
+            (Kind::Vector | Kind::Coded | Kind::Paired, Value::Register(register)) => self
+                .register(
+                    operand,
+                    register,
+                    width(self.target, operand, self.bits),
+                    argument.text,
+                ),
+            (Kind::ImageData, Value::Register(register)) => self.register(
+                operand,
+                register,
+                image::data_width(self.target, signature, operand, self.bits),
+                argument.text,
+            ),
+            (Kind::ImageAddress, Value::Register(register)) => {
+                self.image_address(signature, operand, &[register])
+            }
+            (Kind::ImageAddress, Value::Address) => {
+                self.image_address(signature, operand, &line.address)
+            }
+            (
+                Kind::Vcc,
+                Value::Register(Register {
+                    file: File::Scalar,
+                    index: VCC,
+                    width: given,
+                    ..
+                }),
+            ) => {
+                self.note_implied(operand, argument.text);
+                if given == width(self.target, operand, 0) {
+                    Ok(())
+                } else {
+                    Err(Why::Expected(operand))
+                }
+            }
+            (
+                Kind::Null,
+                Value::Register(Register {
+                    file: File::Scalar,
+                    index,
+                    ..
+                }),
+            ) if index == self.target.null() => Ok(()),
+            (Kind::Off, Value::Off) => Ok(()),
+            (
+                Kind::Vector | Kind::Coded | Kind::Literal,
+                Value::Integer(_) | Value::Float(_) | Value::Later,
+            ) => {
+                let code = self.constant(signature, operand, &argument)?;
+                self.put(operand.field, code.into());
+                self.switch(operand.scalar, operand.scalar.is_some(), "")
+            }
+            (Kind::Branch, Value::Later) => {
+                self.reference = Some(Reference {
+                    expression: argument.text,
+                    offset: 0,
+                    size: 2,
+                });
+                Ok(())
+            }
+            (
+                Kind::Paired
+                | Kind::Vcc
+                | Kind::Off
+                | Kind::Null
+                | Kind::ImageData
+                | Kind::ImageAddress,
+                _,
+            ) => Err(Why::Expected(operand)),
+            (_, Value::Integer(value)) => self.number(operand, value),
+            (_, Value::Later) => self
+                .scope
+                .constant(argument.text)
+                .map(drop)
+                .map_err(Why::Diagnosed),
+            _ => Err(Why::Expected(operand)),
+        }
+    }
+
+    fn number(&mut self, operand: &Operand, value: i64) -> Result<(), Why> {
+        let top = 1i64 << (operand.field.width() - 1);
+        let is_index = matches!(
+            operand.kind,
+            Kind::Attribute | Kind::Parameter | Kind::ExportTarget
+        );
+        let least = if operand.accepts.has(Accepts::NEGATIVE) {
+            -top
+        } else {
+            0
+        };
+        let most = match operand.kind {
+            Kind::GprIdx => 15,
+            Kind::Offset => top - 1,
+            _ if is_index || operand.accepts.has(Accepts::HIGH) => 2 * top - 1,
+            _ => top - 1,
+        };
+        self.progress += 5;
+        if !(least..=most).contains(&value) {
+            return Err(Why::Range(least, most));
+        }
+        self.put(operand.field, value as u32);
+        Ok(())
+    }
+
+    #[inline]
+    fn register(
+        &mut self,
+        operand: &'static Operand,
+        register: Register,
+        width: u8,
+        text: &'a str,
+    ) -> Result<(), Why> {
+        let Register {
+            file, index, half, ..
+        } = register;
+        let class = match file {
+            File::Vector => Accepts::VGPR,
+            File::Accumulation => Accepts::AGPR,
+            File::Scalar => self.target.scalar_class(index),
+        };
+        if !operand.accepts.has(class) {
+            return Err(Why::Expected(operand));
+        }
+        self.progress += 3;
+        if register.width != width
+            && (register.width != 0 || !self.target.has_register(Register { width, ..register }))
+        {
+            return Err(Why::Width(width));
+        }
+        if file == File::Scalar {
+            if half.is_some() {
+                return Err(Why::Said(
+                    "a scalar register has no halves to name: use `op_sel`",
+                ));
+            }
+            return self.scalar_register(operand, Register { width, ..register }, text);
+        }
+        match (half, operand.half) {
+            (None, None) => {}
+            (Some(high), Some(_)) => self.switch(operand.half, high, "")?,
+            (None, Some(_)) => {
+                return Err(Why::Said(
+                    "this is a 16-bit operand: add `.l` or `.h` to all of them or to none",
+                ));
+            }
+            (Some(_), None) => {
+                return Err(Why::Said(
+                    "this operand is a whole register, without `.l` or `.h`",
+                ));
+            }
+        }
+        self.progress += 3;
+        if index >= 128 && !operand.accepts.has(Accepts::HIGH) {
+            return Err(Why::Said(
+                "a 16-bit operand of a 32-bit encoding is at most v127",
+            ));
+        }
+        self.check_parity(operand, register)?;
+        if operand.acc.is_some() {
+            self.switch(operand.acc, file == File::Accumulation, "")?;
+        }
+        self.note_vector(register);
+        let code = if operand.kind == Kind::Coded {
+            256 + index
+        } else {
+            index >> operand.shift
+        };
+        self.put(operand.field, code.into());
+        Ok(())
+    }
+
+    #[inline]
+    fn check_parity(&self, operand: &Operand, register: Register) -> Result<(), Why> {
+        let is_image = matches!(operand.kind, Kind::ImageData | Kind::ImageAddress);
+        match register.index.is_multiple_of(2)
+            || operand.accepts.has(Accepts::ODD)
+            || is_image && register.width == 1
+        {
+            true => Ok(()),
+            false => Err(Why::Said(
+                "on this processor, this operand must start at an even register",
+            )),
+        }
+    }
+
+    #[inline]
+    fn note_vector(&mut self, register: Register) {
+        if register.file == File::Vector {
+            self.highest[0] = self.highest[0].max(register.index + u16::from(register.width));
+        }
+    }
+
+    fn scalar_register(
+        &mut self,
+        operand: &'static Operand,
+        register: Register,
+        text: &'a str,
+    ) -> Result<(), Why> {
+        let value = u32::from(register.index) >> operand.shift;
+        if value >> operand.field.width() != 0 || value << operand.shift != register.index.into() {
+            return Err(Why::Expected(operand));
+        }
+        if register.index < self.target.scalar_registers() {
+            self.highest[1] = self.highest[1].max(register.index + u16::from(register.width));
+        }
+        if operand.name.starts_with("src") {
+            self.scalars.push((register, text));
+        }
+        self.put(operand.field, value);
+        self.switch(operand.scalar, operand.scalar.is_some(), "")
+    }
+
+    /// A compressed export names each register twice, and only the first counts.
+    fn export_source(
+        &mut self,
+        operand: &'static Operand,
+        argument: &Argument<'a>,
+    ) -> Result<(), Why> {
+        let (mask, enable) = (operand.field.mask(), operand.enable.unwrap_or(0));
+        let is_repeat = self.written & mask != 0;
+        self.written |= mask;
+        let on = match argument.value {
+            Value::Off | Value::Register(_) if is_repeat => {
+                is_set(Some(enable.saturating_sub(1)), self.bits)
+            }
+            Value::Off => (self.free |= mask, false).1,
+            Value::Register(register) => self
+                .register(operand, register, 1, argument.text)
+                .map(|()| true)?,
+            _ => return Err(Why::Expected(operand)),
+        };
+        self.switch(operand.enable, on, "")
+    }
+
+    fn image_address(
+        &mut self,
+        signature: &Signature,
+        operand: &'static Operand,
+        parts: &[Register],
+    ) -> Result<(), Why> {
+        if parts
+            .iter()
+            .any(|part| part.file != File::Vector || part.half.is_some())
+        {
+            return Err(Why::Expected(operand));
+        }
+        let (generation, width) = (
+            self.target.generation(),
+            image::address_width(self.target, signature, self.bits),
+        );
+        let is_right = match parts {
+            [one] if generation < 10 => signature.address_shape().0.contains(&one.width),
+            // Older assemblers had no tuples of five to seven registers.
+            [one] if generation < 12 => {
+                one.width == width || one.width == 8 && (5..8).contains(&width)
+            }
+            _ => parts
+                .iter()
+                .map(|part| part.width)
+                .eq(image::address_parts(operand, signature, width)),
+        };
+        self.progress += 5;
+        if !is_right {
+            return Err(Why::Address(
+                width,
+                image::address_parts(operand, signature, width).to_vec(),
+            ));
+        }
+        let size = usize::from(signature.layout().size);
+        if operand.sized_by.width() > 0 {
+            let dwords = (parts.len() - 1).div_ceil(4);
+            self.put(operand.sized_by, dwords as u32);
+            self.address.extend(std::iter::repeat_n(0, 4 * dwords));
+        }
+        for (index, at) in image::address_bytes(operand).enumerate() {
+            let Some(&part) = parts.get(index) else {
+                self.free |= 0xffu128.unbounded_shl(8 * at as u32);
+                continue;
+            };
+            self.check_parity(operand, part)?;
+            self.note_vector(part);
+            match at.checked_sub(size) {
+                Some(at) => self.address[at] = part.index as u8,
+                None => self.bits |= u128::from(part.index) << (8 * at),
+            }
+        }
+        Ok(())
+    }
+
+    /// The source code of a constant. If it is a literal, that is kept.
+    fn constant(
+        &mut self,
+        signature: &Signature,
+        operand: &'static Operand,
+        argument: &Argument<'a>,
+    ) -> Result<u16, Why> {
+        let (number, is_mandatory) = (operand.number, operand.kind == Kind::Literal);
+        let takes_literal = is_mandatory || operand.accepts.has(Accepts::LITERAL);
+        if !takes_literal && !operand.accepts.has(Accepts::INLINE) {
+            return Err(Why::Expected(operand));
+        }
+        self.progress += 3;
+        let bits = constants::width(number);
+        let may_be_long =
+            bits == 64 && self.target.chip().has(GFX125) && signature.layout().size == 4;
+        let (value, is_float) = match argument.value {
+            Value::Integer(value)
+                if fits(value, bits) || argument.literal == 4 && fits(value, 32) =>
+            {
+                (value, false)
+            }
+            Value::Integer(_) => return Err(Why::Bits(bits)),
+            Value::Float(value) => {
+                let pattern = constants::float_bits(value, number);
+                (
+                    pattern.ok_or(Why::Said(
+                        "this number is too large or too small for the operand's type",
+                    ))?,
+                    true,
+                )
+            }
+            _ if !takes_literal => {
+                return Err(Why::Diagnosed(
+                    self.scope
+                        .constant(argument.text)
+                        .err()
+                        .ok_or(Why::NoLiteral)?,
+                ));
+            }
+            _ => {
+                let size = if may_be_long { 8 } else { 4 };
+                let code = self.keep_literal(0, size, bits, argument)?;
+                let offset = signature.layout().size.into();
+                self.reference = Some(Reference {
+                    expression: argument.text,
+                    offset,
+                    size: size.into(),
+                });
+                return Ok(code);
+            }
+        };
+        if argument.literal == 0
+            && !is_mandatory
+            && operand.accepts.has(Accepts::INLINE)
+            && let Some(code) = constants::inline_code(value, number, self.target.generation())
+        {
+            return Ok(code);
+        }
+        if !takes_literal {
+            return Err(Why::NoLiteral);
+        }
+        if argument.literal == 8 && !may_be_long {
+            return Err(Why::Said("a literal of 64 bits is not possible here"));
+        }
+        let is_short = |value| fits(value, 32);
+        let may_choose = may_be_long && argument.literal == 0;
+        let must_be_long = argument.literal == 8
+            || may_be_long
+                && signature
+                    .operands()
+                    .any(|other| other.kind == Kind::Literal);
+        let (stored, size) = match number {
+            Number::F16 | Number::Bf16 if fits(value, 16) => (value & 0xffff, 4),
+            Number::I64 if is_float => {
+                return Err(Why::Said(
+                    "a float cannot be the literal of a 64-bit integer",
+                ));
+            }
+            Number::I64 if must_be_long || may_choose && !(0..1 << 31).contains(&value) => {
+                (value, 8)
+            }
+            Number::I64 if !is_short(value) => return Err(Why::Bits(32)),
+            Number::F64 => {
+                // A short integer stands for the high half.
+                let full = if !is_float && is_short(value) && argument.literal != 8 {
+                    value << 32
+                } else {
+                    value
+                };
+                match full as u32 {
+                    _ if must_be_long => (full, 8),
+                    0 if is_float || is_short(value) || self.target.chip().has(GFX125) => {
+                        (full >> 32, 4)
+                    }
+                    _ if may_choose => (full, 8),
+                    _ if !is_float => return Err(Why::Bits(32)),
+                    _ => {
+                        let message = "a literal holds only the high 32 bits of this double: the rest become zero";
+                        self.warning = Some(Diagnostic::warning(argument.text, message));
+                        (full >> 32, 4)
+                    }
+                }
+            }
+            _ => (value, 4),
+        };
+        self.keep_literal(
+            if size == 4 {
+                u64::from(stored as u32)
+            } else {
+                stored as u64
+            },
+            size,
+            bits,
+            argument,
+        )
+    }
+
+    fn keep_literal(
+        &mut self,
+        value: u64,
+        size: u8,
+        operand_bits: u32,
+        argument: &Argument<'a>,
+    ) -> Result<u16, Why> {
+        let is_later = argument.value == Value::Later;
+        let is_same = |old: &Literal| match self.reference {
+            Some(_) => old.text == argument.text,
+            None => !is_later && (old.value, old.size) == (value, size),
+        };
+        if self.literal.is_some_and(|old| !is_same(&old)) {
+            self.progress += 100;
+            return Err(Why::Said("an instruction has room for only one literal"));
+        }
+        let literal = self.literal.get_or_insert(Literal {
+            value,
+            size,
+            text: argument.text,
+            used_as: [false; 2],
+        });
+        literal.used_as[usize::from(operand_bits == 64)] = true;
+        Ok(if size == 8 { LITERAL64 } else { LITERAL })
+    }
+
+    #[inline]
+    fn finish(&mut self, signature: &Signature, line: &Line<'a>) -> Fit<'a, Encoded<'a>> {
+        let mut bytes = [0; LONGEST + 4];
+        let mut size = usize::from(signature.layout().size);
+        bytes[..16].copy_from_slice(&self.bits.to_le_bytes());
+        if let Some(literal) = self.literal {
+            bytes[size..size + 8].copy_from_slice(&literal.value.to_le_bytes());
+            size += usize::from(literal.size);
+        } else if !self.address.is_empty() {
+            bytes[size..size + self.address.len()].copy_from_slice(&self.address);
+            size += self.address.len();
+        }
+        let free_bits = self.free & !u128::MAX.unbounded_shl(8 * size as u32);
+        if let Some((hidden, text)) = line.hidden {
+            if hidden & !free_bits != 0 {
+                return Err((
+                    text,
+                    Why::Said("this instruction uses some of these bits, or does not have them"),
+                ));
+            }
+            bytes
+                .iter_mut()
+                .zip(hidden.to_le_bytes())
+                .for_each(|(byte, flipped)| *byte ^= flipped);
+        }
+        let ([vector_registers, scalar_registers], warning) = (self.highest, self.warning.take());
+        Ok(Encoded {
+            bytes,
+            size: size as u8,
+            free_bits,
+            reference: self.reference,
+            vector_registers,
+            scalar_registers,
+            warning,
+        })
+    }
+}
+
+/// Applies `neg` and `abs` to a constant itself, where the encoding has no bits for them.
+fn fold_sign(argument: &mut Argument, number: Number) -> Result<(), Why> {
+    let (neg, abs) = (
+        std::mem::take(&mut argument.neg),
+        std::mem::take(&mut argument.abs),
+    );
+    let fold =
+        |bits: i64, sign: i64| (if abs { bits & !sign } else { bits }) ^ if neg { sign } else { 0 };
+    argument.value = match (argument.value, constants::width(number)) {
+        (Value::Float(value), _) => {
+            Value::Float(f64::from_bits(fold(value.to_bits() as i64, i64::MIN) as u64))
+        }
+        (Value::Integer(value), bits @ ..64) if fits(value, bits) => {
+            Value::Integer(fold(value & ((1 << bits) - 1), 1 << (bits - 1)))
+        }
+        _ => {
+            return Err(Why::Said(
+                "this operand cannot have `neg` or `abs` in this encoding",
+            ));
+        }
+    };
+    Ok(())
+}

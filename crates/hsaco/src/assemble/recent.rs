@@ -1,0 +1,79 @@
+//! The lines that were assembled lately. Compiled code repeats itself.
+
+use std::hash::BuildHasher;
+
+use gpuasm_amdgpu::{Encoded, Target};
+use gpuasm_syntax::{Result, Scope};
+
+/// An instruction that needs nothing more than its bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Finished<'a> {
+    text: &'a str,
+    /// The count of assignments and the wave size under which the text means this.
+    state: (u32, u8),
+    bytes: [u8; 12],
+    size: u8,
+    /// One more than the highest vector and scalar register.
+    pub registers: [u16; 2],
+}
+
+impl Finished<'_> {
+    #[inline]
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        let end = out.len() + usize::from(self.size);
+        // A copy of fixed length needs no call.
+        out.extend_from_slice(&self.bytes);
+        out.truncate(end);
+    }
+}
+
+pub struct Recent<'a>(Vec<Finished<'a>>);
+
+pub enum Assembled<'r, 'a> {
+    Known(&'r Finished<'a>),
+    New(Encoded<'a>),
+}
+
+impl<'a> Recent<'a> {
+    /// For a source of `text_bytes`.
+    pub fn new(text_bytes: usize) -> Self {
+        Self(vec![
+            Finished::default();
+            (text_bytes / 256).clamp(1, 1 << 15).next_power_of_two()
+        ])
+    }
+
+    #[inline]
+    pub fn assemble(
+        &mut self,
+        target: Target,
+        text: &'a str,
+        scope: Scope<'_, 'a>,
+    ) -> Result<Assembled<'_, 'a>> {
+        let index =
+            rustc_hash::FxBuildHasher.hash_one(text.as_bytes()) as usize & (self.0.len() - 1);
+        let (slot, state) = (
+            &mut self.0[index],
+            (scope.assignments(), target.wave_size() as u8),
+        );
+        if slot.state == state && slot.text == text {
+            // The nearer copy is likelier to be in the processor's cache next time.
+            slot.text = text;
+            return Ok(Assembled::Known(slot));
+        }
+        let encoded = target.parse(text, scope)?;
+        let size = encoded.bytes().len();
+        if size <= slot.bytes.len() && encoded.reference.is_none() && encoded.warning.is_none() {
+            slot.bytes[..size].copy_from_slice(encoded.bytes());
+            let registers = [encoded.vector_registers, encoded.scalar_registers];
+            *slot = Finished {
+                text,
+                state,
+                size: size as u8,
+                registers,
+                ..*slot
+            };
+        }
+        Ok(Assembled::New(encoded))
+    }
+}

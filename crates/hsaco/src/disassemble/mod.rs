@@ -1,0 +1,106 @@
+//! From a code object to source that gives it back, or to llvm-objdump's listing.
+
+mod code;
+mod layout;
+mod listing;
+mod plan;
+mod source;
+mod trace;
+
+use std::io::Write;
+
+use gpuasm_amdgpu::Target;
+use gpuasm_elf::{Class, Elf, Header, Section, consts};
+
+use crate::{CodeObject, Error};
+use plan::Plan;
+
+/// Text on its way out, passed on in large pieces.
+struct Text<'w> {
+    bytes: Vec<u8>,
+    sink: &'w mut dyn Write,
+}
+
+impl<'w> Text<'w> {
+    const PIECE: usize = 1 << 16;
+
+    fn new(sink: &'w mut dyn Write) -> Self {
+        Self {
+            bytes: Vec::with_capacity(2 * Self::PIECE),
+            sink,
+        }
+    }
+
+    #[inline]
+    fn pass_on_if_full(&mut self) -> Result<(), Error> {
+        if self.bytes.len() >= Self::PIECE {
+            self.pass_on()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn pass_on(&mut self) -> Result<(), Error> {
+        self.sink.write_all(&self.bytes)?;
+        self.bytes.clear();
+        Ok(())
+    }
+}
+
+fn is_code(section: &Section) -> bool {
+    section.flags & u64::from(consts::SHF_EXECINSTR) != 0 && section.data.is_some()
+}
+
+impl CodeObject<'_> {
+    fn code_bytes(&self) -> usize {
+        self.elf
+            .sections
+            .iter()
+            .filter(|section| is_code(section))
+            .map(|section| section.bytes().len())
+            .sum()
+    }
+
+    /// Writes source from which [`assemble`](crate::assemble) makes the same file. If `functions`
+    /// are named, only their code and descriptors are written.
+    pub fn write_source(&self, functions: &[&[u8]], out: &mut dyn Write) -> Result<(), Error> {
+        source::write(&Plan::new(self)?, functions, false, &mut Text::new(out))
+    }
+
+    /// Writes what `llvm-objdump -d` prints after the file's name, for all code or for `functions`.
+    pub fn write_listing(&self, functions: &[&[u8]], out: &mut dyn Write) -> Result<(), Error> {
+        listing::write(self, functions, &mut Text::new(out))
+    }
+}
+
+/// Writes bare code as source.
+pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Result<(), Error> {
+    let (name, flags, size) = (
+        b".text".into(),
+        consts::SHF_EXECINSTR.into(),
+        code.len() as u64,
+    );
+    let text = Section {
+        name,
+        kind: consts::SHT_PROGBITS,
+        flags,
+        size,
+        data: Some(code.into()),
+        ..Section::default()
+    };
+    let header = Header::new(Class::Elf64, consts::ET_REL, consts::EM_AMDGPU);
+    let object = CodeObject {
+        elf: Elf {
+            header,
+            sections: vec![Section::default(), text],
+            ..Elf::default()
+        },
+        target,
+    };
+    source::write(&Plan::new(&object)?, &[], true, &mut Text::new(out))
+}
+
+/// Writes bare code as llvm-objdump prints instructions.
+pub fn write_raw_listing(target: Target, code: &[u8], out: &mut dyn Write) -> Result<(), Error> {
+    listing::write_raw(target, code, &mut Text::new(out))
+}

@@ -1,0 +1,386 @@
+//! Writing the sections of a plan as source: code first, bookkeeping last.
+
+use std::io::Write;
+
+use gpuasm_amdgpu::{Decoder, Instruction, Printer};
+use gpuasm_elf::consts;
+use gpuasm_syntax::{data, write_name};
+
+use super::code::{Line, Region};
+use super::plan::{Kernel, Mark, Plan};
+use super::{Text, is_code, layout};
+use crate::link::tables::is_generated;
+use crate::{Error, header, metadata};
+
+type Marks<'m> = std::iter::Peekable<std::slice::Iter<'m, (u64, Mark)>>;
+
+struct Writer<'w, 't, 'p> {
+    plan: &'w Plan<'p>,
+    text: &'w mut Text<'t>,
+    printer: Printer,
+    section: usize,
+    marks: Marks<'w>,
+    wave_size: u32,
+    is_raw: bool,
+}
+
+pub fn write(plan: &Plan, functions: &[&[u8]], is_raw: bool, text: &mut Text) -> Result<(), Error> {
+    let (elf, target) = (&plan.object.elf, plan.object.target);
+    writeln!(
+        text.bytes,
+        ".amdgcn_target \"amdgcn-amd-amdhsa--{}\"",
+        target.id()
+    )?;
+    if let version @ 4..=6 = header::version_of(&elf.header) {
+        writeln!(text.bytes, ".amdhsa_code_object_version {version}")?;
+    }
+    let size = plan.object.code_bytes();
+    let (printer, mut decoder) = (Printer::source(target, size), Decoder::new(target, size));
+    // With no directive, the assembler would take the wave size from the descriptors.
+    let is_plain = target.generation() < 10
+        || target.wave_size() == 32 && plan.entries.values().all(|&lanes| lanes == 32);
+    let wave_size = if is_plain { target.wave_size() } else { 0 };
+    let mut writer = Writer {
+        plan,
+        text,
+        printer,
+        section: 0,
+        marks: [].iter().peekable(),
+        wave_size,
+        is_raw,
+    };
+
+    let mut order: Vec<_> = (1..elf.sections.len()).collect();
+    order.retain(|&index| plan.strings.is_none() || !is_generated(plan.section(index)));
+    order.sort_by_key(|&index| {
+        let section = plan.section(index);
+        (
+            !is_code(section),
+            section.flags & u64::from(consts::SHF_ALLOC) == 0,
+            section.kind == consts::SHT_NOTE,
+        )
+    });
+    let is_wanted =
+        |symbol: usize| functions.is_empty() || functions.contains(&&*plan.symbols[symbol].name);
+    for index in order {
+        (writer.section, writer.marks) = (index, plan.marks[index].iter().peekable());
+        if functions.is_empty() {
+            writer.whole_section(&mut decoder)?;
+            continue;
+        }
+        let regions = plan.regions[index]
+            .iter()
+            .filter(|region| region.function.is_some_and(is_wanted));
+        for region in regions {
+            writer.marks = plan.marks[index].iter().peekable();
+            let is_earlier = |(offset, mark): &&(u64, Mark)| {
+                (*offset, !matches!(mark, Mark::End(_))) < (region.range.start as u64, true)
+            };
+            while writer.marks.next_if(is_earlier).is_some() {}
+            if plan.spot_of(region.function.unwrap_or(0)).1 == region.range.start as u64 {
+                writer.heading()?;
+                writer.text.bytes.extend(b".p2align 8\n");
+            }
+            writer.region(
+                &Region {
+                    padding: None,
+                    ..region.clone()
+                },
+                &mut decoder,
+            )?;
+        }
+        for (_, mark) in &plan.marks[index] {
+            if let &Mark::Symbol(symbol) = mark
+                && plan
+                    .kernels
+                    .get(&symbol)
+                    .is_some_and(|kernel| is_wanted(kernel.function))
+            {
+                writer.heading()?;
+                writer.symbol(symbol)?;
+            }
+        }
+    }
+    if functions.is_empty() && !is_raw {
+        layout::write(plan, writer.text)?;
+    }
+    writer.text.pass_on()
+}
+
+impl<'w> Writer<'w, '_, '_> {
+    fn heading(&mut self) -> Result<(), Error> {
+        let (section, out) = (self.plan.section(self.section), &mut self.text.bytes);
+        let unique = layout::unique_number(self.plan, self.section);
+        if *section.name == *b".text" && unique == 0 {
+            out.extend(b"\n.text\n");
+            return Ok(());
+        }
+        out.extend(b"\n.section ");
+        write_name(&section.name, out);
+        let letters = [
+            ('a', consts::SHF_ALLOC),
+            ('w', consts::SHF_WRITE),
+            ('x', consts::SHF_EXECINSTR),
+        ];
+        let letters = letters
+            .iter()
+            .filter(|flag| section.flags & u64::from(flag.1) != 0)
+            .map(|flag| flag.0);
+        write!(out, ", \"{}\"", letters.collect::<String>())?;
+        Ok(if unique == 0 {
+            writeln!(out)
+        } else {
+            writeln!(out, ", @progbits, unique, {unique}")
+        }?)
+    }
+
+    fn whole_section(&mut self, decoder: &mut Decoder) -> Result<(), Error> {
+        let (plan, section) = (self.plan, self.plan.section(self.section));
+        self.heading()?;
+        if is_code(section) {
+            plan.regions[self.section]
+                .iter()
+                .try_for_each(|region| self.region(region, decoder))?;
+        } else if *section.name == *b".note"
+            && section.data.is_some()
+            && self.marks.len() == 0
+            && layout::unique_number(plan, self.section) == 0
+        {
+            for (note, contents) in metadata::notes(section.bytes()) {
+                match contents.and_then(|contents| metadata::to_yaml(note, contents)) {
+                    Some(yaml) => self.text.bytes.extend(
+                        [&b".amdgpu_metadata\n"[..], &yaml, b".end_amdgpu_metadata\n"].concat(),
+                    ),
+                    None => data::write(note, &mut self.text.bytes),
+                }
+            }
+        } else {
+            self.data(0, section.size)?;
+        }
+        self.marks_before(u64::MAX, section.size).map(drop)
+    }
+
+    fn region(&mut self, region: &Region, decoder: &mut Decoder) -> Result<(), Error> {
+        if region.target.wave_size()
+            != std::mem::replace(&mut self.wave_size, region.target.wave_size())
+        {
+            writeln!(self.text.bytes, ".wavefront_size {}", self.wave_size)?;
+        }
+        let code = self.plan.section(self.section).bytes();
+        for (offset, line) in region.lines(code, decoder) {
+            match line {
+                Line::Instruction(instruction) => self.instruction(offset as u64, &instruction)?,
+                Line::Data(4)
+                    if code[offset..offset + 4] != [0; 4]
+                        && self
+                            .marks
+                            .peek()
+                            .is_none_or(|mark| mark.0 >= offset as u64 + 4) =>
+                {
+                    self.words(&code[offset..offset + 4])?;
+                }
+                Line::Data(size) => self.data(offset as u64, (offset + size) as u64)?,
+            }
+            self.text.pass_on_if_full()?;
+        }
+        // A function ends before the next is aligned.
+        while let Some((_, Mark::End(symbol))) = self
+            .marks
+            .next_if(|mark| mark.0 == region.range.end as u64 && matches!(mark.1, Mark::End(_)))
+        {
+            self.size(*symbol, None)?;
+        }
+        if let Some((_, filler)) = region.padding {
+            writeln!(self.text.bytes, "\n.p2alignl 8, {filler:#x}")?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn instruction(&mut self, offset: u64, instruction: &Instruction) -> Result<(), Error> {
+        let end = offset + instruction.bytes().len() as u64;
+        let has_marks = self.marks.peek().is_some_and(|mark| mark.0 < end);
+        let expression = if has_marks {
+            self.marks_before(end, offset)?
+        } else {
+            None
+        };
+        let target = if instruction.bytes()[3] >> 4 == 0xb {
+            instruction.branch_distance()
+        } else {
+            None
+        };
+        let target = target.map(|distance| (self.section, offset.wrapping_add_signed(distance)));
+        let out = &mut self.text.bytes;
+        let start = out.len();
+        out.extend_from_slice(b"  ");
+        let is_written = match (
+            expression,
+            target.filter(|&target| self.plan.is_branch_target(target)),
+        ) {
+            (Some(expression), _) => self.printer.write_with_symbol(instruction, expression, out),
+            (None, Some(target)) => {
+                let mut label = Vec::new();
+                self.plan.write_label(target, &mut label);
+                self.printer.write_with_symbol(instruction, &label, out)
+            }
+            (None, None) => self.printer.write(instruction, out),
+        };
+        if is_written {
+            out.push(b'\n');
+            return Ok(());
+        }
+        out.truncate(start);
+        self.words(instruction.bytes())?;
+        self.text.bytes.pop();
+        Ok(writeln!(
+            self.text.bytes,
+            " ; {}",
+            instruction.to_string().replace("/*", "").replace("*/", "")
+        )?)
+    }
+
+    fn words(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let words: Vec<_> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| format!("{:#010x}", u32::from_le_bytes(*word)))
+            .collect();
+        Ok(writeln!(self.text.bytes, "  .inst {}", words.join(", "))?)
+    }
+
+    /// Writes the bytes from `offset` to `end` as data, with their marks.
+    fn data(&mut self, mut offset: u64, end: u64) -> Result<(), Error> {
+        let section = self.plan.section(self.section);
+        while offset < end {
+            let is_descriptor = self.plan.is_descriptor((self.section, offset));
+            match self.marks_before(offset + 1, offset)? {
+                _ if is_descriptor => offset += crate::descriptor::SIZE as u64,
+                Some(pointer) => {
+                    self.text
+                        .bytes
+                        .extend([b"  .quad ", pointer, b"\n"].concat());
+                    offset += 8;
+                }
+                None => {
+                    let next = self.marks.peek().map_or(end, |mark| mark.0.min(end));
+                    match &section.data {
+                        Some(bytes) => data::write(
+                            &bytes[offset as usize..next as usize],
+                            &mut self.text.bytes,
+                        ),
+                        None => writeln!(self.text.bytes, "  .zero {}", next - offset)?,
+                    }
+                    offset = next;
+                }
+            }
+            self.text.pass_on_if_full()?;
+        }
+        Ok(())
+    }
+
+    /// Writes the marks before `end`, standing at `here`. Returns the expression for what comes next.
+    fn marks_before(&mut self, end: u64, here: u64) -> Result<Option<&'w [u8]>, Error> {
+        let mut expression = None;
+        while let Some((offset, mark)) = self.marks.next_if(|mark| mark.0 < end) {
+            let out = &mut self.text.bytes;
+            match mark {
+                Mark::End(symbol) => self.size(*symbol, None)?,
+                Mark::Symbol(symbol) if *offset == here => self.symbol(*symbol)?,
+                Mark::Label if *offset == here => {
+                    self.plan.write_label((self.section, here), out);
+                    out.extend(b":\n");
+                }
+                Mark::Relocation(arguments) => {
+                    write!(out, "  .reloc .{:+}, ", offset.wrapping_sub(here) as i64)?;
+                    out.extend(arguments.iter().chain(b"\n"));
+                }
+                Mark::Expression(text) if *offset == here => expression = Some(&text[..]),
+                _ => {
+                    return Err(Error::Invalid(format!(
+                        "a symbol lies inside a pointer, at {offset:#x} in its section"
+                    )));
+                }
+            }
+        }
+        Ok(expression)
+    }
+
+    fn directive(&mut self, name: &str, symbol: usize, rest: &str) {
+        self.text.bytes.extend(name.bytes().chain([b' ']));
+        write_name(&self.plan.symbols[symbol].name, &mut self.text.bytes);
+        self.text.bytes.extend(rest.bytes().chain([b'\n']));
+    }
+
+    /// Writes `.size`: a number, or else the distance to here.
+    fn size(&mut self, symbol: usize, size: Option<u64>) -> Result<(), Error> {
+        let mut rest = size
+            .map_or(", . - ".into(), |size| format!(", {size}"))
+            .into_bytes();
+        if size.is_none() {
+            write_name(&self.plan.symbols[symbol].name, &mut rest);
+        }
+        self.directive(".size", symbol, &String::from_utf8_lossy(&rest));
+        Ok(())
+    }
+
+    fn symbol(&mut self, symbol: usize) -> Result<(), Error> {
+        let (plan, fields) = (self.plan, self.plan.symbols[symbol].fields);
+        self.text.bytes.extend((fields.kind != 0).then_some(b'\n'));
+        let binding = ["", ".globl", ".weak"][usize::from(fields.binding)];
+        let visibility = ["", ".internal", ".hidden", ".protected"][usize::from(fields.other)];
+        for name in [binding, visibility]
+            .into_iter()
+            .filter(|name| !name.is_empty())
+        {
+            self.directive(name, symbol, "");
+        }
+        if let Some(kernel) = plan.kernels.get(&symbol) {
+            return self.descriptor(kernel);
+        }
+        if fields.kind != 0 {
+            self.directive(
+                ".type",
+                symbol,
+                if fields.kind == consts::STT_FUNC {
+                    ", @function"
+                } else {
+                    ", @object"
+                },
+            );
+        }
+        if fields.size != 0 && plan.end_of(symbol).is_none() {
+            self.size(symbol, Some(fields.size))?;
+        }
+        if (plan.is_fixed || plan.strings.is_none()) && !self.is_raw {
+            writeln!(self.text.bytes, ".pinned {:#x}", fields.value)?;
+        }
+        write_name(&plan.symbols[symbol].name, &mut self.text.bytes);
+        self.text.bytes.extend(b":\n");
+        Ok(())
+    }
+
+    fn descriptor(&mut self, kernel: &Kernel) -> Result<(), Error> {
+        self.text.bytes.extend(
+            b".p2align 6\n"
+                .iter()
+                .filter(|_| self.plan.section(self.section).align >= 64),
+        );
+        self.directive(".amdhsa_kernel", kernel.function, "");
+        let out = &mut self.text.bytes;
+        kernel
+            .settings
+            .iter()
+            .try_for_each(|(name, value)| writeln!(out, "  .amdhsa_{name} {value}"))?;
+        for (dword, bits) in kernel
+            .hidden
+            .iter()
+            .enumerate()
+            .filter(|(_, bits)| **bits != 0)
+        {
+            writeln!(out, "  .amdhsa_hidden_bits {dword}, {bits:#x}")?;
+        }
+        Ok(writeln!(out, ".end_amdhsa_kernel")?)
+    }
+}

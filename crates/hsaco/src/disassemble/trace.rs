@@ -1,0 +1,329 @@
+//! Finding the code addresses that instructions hold, so that labels can stand for them.
+
+use gpuasm_amdgpu::{Decoder, File, Instruction, Printer, Role};
+
+use super::code::Line;
+use super::plan::{Mark, Plan, Spot};
+use crate::link::KINDS;
+
+/// How many instructions may lie between `s_getpc_b64` and the additions to its result.
+const REACH: u32 = 64;
+
+/// An instruction and its offset.
+type Placed = (u64, Instruction);
+
+/// A program counter in a pair of registers, and the distance that is added to it.
+struct Counter {
+    register: u16,
+    value: u64,
+    age: u32,
+    is_subtracted: bool,
+    /// The instruction with the low half of the distance, or with all of it.
+    low: Option<Placed>,
+    /// The instruction with the high half, if that is a literal.
+    high: Option<Placed>,
+    is_complete: bool,
+    /// Tensile first adds a small constant to the distance, in another register: that instruction,
+    /// its destination, and the constant.
+    staged: Option<(Placed, u16, i64)>,
+}
+
+impl Counter {
+    fn follow(&mut self, (offset, instruction): Placed) {
+        self.age += 1;
+        let mnemonic = instruction.mnemonic();
+        let reads = |register| {
+            let uses = instruction.registers();
+            uses.iter().any(|used| {
+                (used.file, used.index, used.role) == (File::Scalar, register, Role::Read)
+            })
+        };
+        let with_literal = instruction.literal().map(|_| (offset, instruction));
+        match (mnemonic, self.low) {
+            ("s_add_i32" | "s_add_co_i32", None) if !reads(self.register) => {
+                let constant = instruction.bytes()[..2]
+                    .iter()
+                    .find(|code| (128..=192).contains(*code));
+                let staged = with_literal.zip(
+                    instruction
+                        .registers()
+                        .first()
+                        .zip(constant)
+                        .map(|(result, code)| (result.index, *code)),
+                );
+                self.staged = staged
+                    .map(|(placed, (register, code))| (placed, register, i64::from(code) - 128));
+            }
+            ("s_add_u32" | "s_add_co_u32" | "s_sub_u32" | "s_sub_co_u32", None)
+                if reads(self.register) && self.staged.is_some_and(|staged| reads(staged.1)) =>
+            {
+                // It subtracts the absolute value of a negative distance.
+                (self.low, self.is_complete) = (self.staged.map(|staged| staged.0), true);
+            }
+            (
+                "s_add_u32" | "s_add_co_u32" | "s_add_i32" | "s_sub_u32" | "s_sub_co_u32"
+                | "s_add_nc_u64",
+                None,
+            ) if reads(self.register) => {
+                (self.staged, self.low, self.is_subtracted) =
+                    (None, with_literal, mnemonic.starts_with("s_sub"));
+                self.is_complete = with_literal.is_none() || mnemonic == "s_add_nc_u64";
+            }
+            ("s_addc_u32" | "s_add_co_ci_u32" | "s_subb_u32" | "s_sub_co_ci_u32", Some(_))
+                if reads(self.register + 1) =>
+            {
+                (self.high, self.is_complete) = (with_literal, true);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// What one pass over a section finds.
+#[derive(Default)]
+struct Found {
+    branches: Vec<(Placed, i64)>,
+    counters: Vec<Counter>,
+    /// Instructions whose literals have relocations.
+    relocated: Vec<Placed>,
+}
+
+fn scan(plan: &mut Plan, section: usize) -> Found {
+    let code = plan.section(section).bytes();
+    let (mut found, mut starts) = (Found::default(), vec![true; code.len().div_ceil(4)]);
+    let mut decoder = Decoder::new(plan.object.target, code.len());
+    let has_links = plan
+        .links
+        .range((section, 0)..(section + 1, 0))
+        .next()
+        .is_some();
+    for region in &plan.regions[section] {
+        let mut open: Vec<Counter> = Vec::new();
+        for (offset, line) in region.lines(code, &mut decoder) {
+            let Line::Instruction(instruction) = line else {
+                continue;
+            };
+            let (size, placed) = (instruction.bytes().len(), (offset as u64, instruction));
+            for dword in 1..size / 4 {
+                starts[offset / 4 + dword] = false;
+            }
+            if has_links
+                && plan
+                    .links
+                    .range((section, placed.0 + 4)..(section, placed.0 + size.max(4) as u64))
+                    .next()
+                    .is_some()
+            {
+                found.relocated.push(placed);
+            }
+            // All that matters here is scalar, and has `10` in its top bits.
+            if instruction.bytes()[3] >> 6 != 2 {
+                continue;
+            }
+            if !open.is_empty() {
+                open.iter_mut().for_each(|counter| counter.follow(placed));
+                found.counters.extend(
+                    open.extract_if(.., |counter| counter.is_complete || counter.age > REACH),
+                );
+            }
+            if instruction.bytes()[3] >> 4 != 0xb {
+                continue;
+            }
+            let value = (offset + size) as u64;
+            let counter = |register| Counter {
+                register,
+                value,
+                age: 0,
+                is_subtracted: false,
+                low: None,
+                high: None,
+                is_complete: false,
+                staged: None,
+            };
+            match instruction.mnemonic() {
+                "s_getpc_b64" | "s_get_pc_i64" => open.extend(
+                    instruction
+                        .registers()
+                        .first()
+                        .map(|result| counter(result.index)),
+                ),
+                "s_add_pc_i64" => found.counters.push(Counter {
+                    low: instruction.literal().map(|_| placed),
+                    ..counter(0)
+                }),
+                _ => found.branches.extend(
+                    instruction
+                        .branch_distance()
+                        .map(|distance| (placed, distance)),
+                ),
+            }
+        }
+        found.counters.append(&mut open);
+        if let Some((padding, _)) = region.padding {
+            starts[(region.range.end - padding) / 4..region.range.end / 4].fill(false);
+        }
+    }
+    plan.line_starts[section] = starts;
+    found
+}
+
+pub fn trace(plan: &mut Plan) {
+    let sections: Vec<_> = (0..plan.regions.len())
+        .filter(|&index| !plan.regions[index].is_empty())
+        .collect();
+    let found: Vec<_> = sections
+        .into_iter()
+        .map(|section| (section, scan(plan, section)))
+        .collect();
+    let mut tracer = Tracer {
+        printer: Printer::source(plan.object.target, 0),
+        plan,
+    };
+    for (section, found) in found {
+        for ((offset, _), distance) in found.branches {
+            let target = (section, offset.wrapping_add_signed(distance));
+            match (
+                tracer.plan.links.contains_key(&(section, offset)),
+                tracer.plan.can_label(target),
+            ) {
+                (true, _) => {}
+                (false, true) => tracer.plan.mark(target, Mark::Label),
+                (false, false) => tracer.plan.is_fixed = true,
+            }
+        }
+        for counter in &found.counters {
+            if tracer.counter(section, counter).is_none() {
+                tracer.plan.is_fixed = true;
+            }
+        }
+        for placed in found.relocated {
+            tracer.relocated(section, placed, None);
+        }
+    }
+}
+
+struct Tracer<'t, 'p> {
+    plan: &'t mut Plan<'p>,
+    printer: Printer,
+}
+
+impl Tracer<'_, '_> {
+    /// The spot and the size of an instruction's literal, if an expression can stand for it.
+    fn literal_of(&mut self, section: usize, (offset, instruction): Placed) -> Option<(Spot, u64)> {
+        let size = self
+            .printer
+            .symbol_size(&instruction)
+            .filter(|&size| size >= 4)? as u64;
+        Some((
+            (section, offset + instruction.bytes().len() as u64 - size),
+            size,
+        ))
+    }
+
+    /// The part of a relocation's addend that makes it relative to `counter`, and text for that.
+    fn bias(&mut self, counter: Spot, instruction: u64, literal: Spot) -> (i64, String) {
+        let label = self.plan.label(counter);
+        (
+            literal.1.wrapping_sub(counter.1) as i64,
+            format!("+(.+{}-{label})", literal.1 - instruction),
+        )
+    }
+
+    /// Writes the literal of an instruction as what its relocation refers to.
+    fn relocated(&mut self, section: usize, placed: Placed, counter: Option<Spot>) -> Option<()> {
+        let (spot, size) = self
+            .literal_of(section, placed)
+            .filter(|_| placed.1.literal() == Some(0))?;
+        let link = *self
+            .plan
+            .links
+            .get(&spot)
+            .filter(|link| link.symbol.is_some())?;
+        let (_, spelling, _) = Some(KINDS[link.kind as usize])
+            .filter(|kind| !kind.1.is_empty() && kind.2 as u64 == size)?;
+        let counter = counter.filter(|_| spelling.contains("rel"));
+        let (bias, text) = counter
+            .map(|counter| self.bias(counter, placed.0, spot))
+            .unwrap_or_default();
+        let expression = self
+            .plan
+            .referent(&link, &format!("@{spelling}"), (bias, &text));
+        self.plan.links.remove(&spot);
+        self.plan
+            .mark((section, placed.0), Mark::Expression(expression.into()));
+        Some(())
+    }
+
+    fn counter(&mut self, section: usize, counter: &Counter) -> Option<()> {
+        let (low, from) = (
+            counter.low?,
+            Some((section, counter.value)).filter(|&from| self.plan.can_label(from))?,
+        );
+        let (low_spot, size) = self.literal_of(section, low)?;
+        if self.plan.links.contains_key(&low_spot) {
+            return [counter.low, counter.high]
+                .into_iter()
+                .flatten()
+                .try_for_each(|half| self.relocated(section, half, Some(from)));
+        }
+        let high = counter
+            .high
+            .map(|high| self.literal_of(section, high).map(|(spot, _)| (high, spot)));
+        let high = high.map_or(Some(None), |high| {
+            high.filter(|(_, spot)| !self.plan.links.contains_key(spot))
+                .map(Some)
+        })?;
+        let distance = match (
+            low.1.literal()?,
+            high.and_then(|(high, _)| high.1.literal()),
+        ) {
+            (low, Some(high)) => (high << 32 | low) as i64,
+            (all, None) if size == 8 => all as i64,
+            (low, None) => (low as i32).into(),
+        };
+        let constant = counter.staged.map_or(0, |staged| staged.2);
+        let distance = distance.wrapping_add(constant);
+        let offset = counter.value.wrapping_add_signed(if counter.is_subtracted {
+            distance.wrapping_neg()
+        } else {
+            distance
+        });
+        let elsewhere = || {
+            self.plan
+                .spot_at(self.plan.section(section).address.wrapping_add(offset))
+        };
+        let to = if offset < self.plan.section(section).size || self.plan.object.is_relocatable() {
+            Some((section, offset))
+        } else {
+            elsewhere()
+        };
+        let to = to.filter(|&to| {
+            self.plan.can_label(to) && (to.0 == section || !counter.is_subtracted && constant == 0)
+        })?;
+
+        let target = self.plan.label(to);
+        let halves = [(
+            low,
+            low_spot,
+            if size == 8 {
+                ("", "rel64")
+            } else {
+                ("&0xffffffff", "rel32@lo")
+            },
+        )];
+        for ((offset, _), spot, (operation, modifier)) in halves
+            .into_iter()
+            .chain(high.map(|(high, spot)| (high, spot, (">>32", "rel32@hi"))))
+        {
+            let expression = match (to.0 == section, self.plan.label(from)) {
+                (true, from) if counter.is_subtracted => format!("({from}-{target}){operation}"),
+                (true, from) if constant != 0 => format!("{target}-{from}-{constant}"),
+                (true, from) => format!("({target}-{from}){operation}"),
+                (false, _) => format!("{target}@{modifier}{}", self.bias(from, offset, spot).1),
+            };
+            self.plan
+                .mark((section, offset), Mark::Expression(expression.into()));
+        }
+        Some(())
+    }
+}

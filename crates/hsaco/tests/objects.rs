@@ -1,0 +1,209 @@
+//! Whole files. The fixtures are `tests/kernels/amd/kernels.cl` from clang 22, and
+//! `examples/amd/scale.s` from llvm-mc 22 with its listing by llvm-objdump.
+
+use gpuasm_elf::Elf;
+use gpuasm_hsaco::{AssembleOptions, CodeObject, Output, assemble, bundle};
+use gpuasm_syntax::Sources;
+
+const LOADABLE: &[u8] = include_bytes!("fixtures/kernels.gfx1201.co");
+const RELOCATABLE: &[u8] = include_bytes!("fixtures/kernels.gfx700.o");
+const SCALE_OBJECT: &[u8] = include_bytes!("fixtures/scale.o");
+const BUNDLE: &[u8] = include_bytes!("fixtures/kernels.hipfb");
+const SCALE: &str = include_str!("../../../examples/amd/scale.s");
+
+fn make(text: &str, output: Output) -> Result<Vec<u8>, String> {
+    let (sources, options) = (
+        Sources::new(),
+        AssembleOptions {
+            output,
+            ..AssembleOptions::default()
+        },
+    );
+    let assembled = assemble(
+        &sources,
+        sources.add("test.s", text.as_bytes()).unwrap(),
+        &options,
+    );
+    assembled
+        .map(|assembled| assembled.bytes)
+        .map_err(|error| error.to_string())
+}
+
+fn load(text: &str) -> Vec<u8> {
+    make(text, Output::Loadable).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn source(bytes: &[u8]) -> Option<String> {
+    let mut text = Vec::new();
+    CodeObject::parse(bytes)
+        .ok()?
+        .write_source(&[], &mut text)
+        .ok()?;
+    Some(String::from_utf8(text).unwrap())
+}
+
+fn section(bytes: &[u8], name: &str) -> (u64, Vec<u8>) {
+    let elf = Elf::parse(bytes).unwrap();
+    let (_, section) = elf.section_named(name).unwrap();
+    (section.address, section.bytes().to_vec())
+}
+
+#[test]
+fn files_are_rebuilt_from_instructions_and_labels() {
+    for bytes in [LOADABLE, RELOCATABLE, SCALE_OBJECT, &load(SCALE)] {
+        let text = source(bytes).unwrap();
+        assert!(text.contains(".amdhsa_kernel") && text.contains(".amdgpu_metadata"));
+        assert!(!text.contains(".inst ") && !text.contains(".pinned"));
+        assert!(load(&text) == bytes);
+    }
+}
+
+#[test]
+fn a_source_assembles_and_lists_as_in_llvm() {
+    let ours = make(SCALE, Output::Relocatable).unwrap();
+    for name in [".text", ".rodata", ".note"] {
+        assert_eq!(section(&ours, name), section(SCALE_OBJECT, name), "{name}");
+    }
+    let mut listing = Vec::new();
+    CodeObject::parse(&ours)
+        .unwrap()
+        .write_listing(&[], &mut listing)
+        .unwrap();
+    assert_eq!(
+        String::from_utf8(listing).unwrap(),
+        include_str!("fixtures/scale.listing")
+    );
+}
+
+#[test]
+fn a_source_as_people_save_it_gives_the_same_file() {
+    let saved = format!(
+        "\u{feff}; café\n{}",
+        SCALE.trim_end().replace("\n  s_", "\n\tS_")
+    )
+    .replace('\n', "\r\n");
+    assert!(load(&saved) == load(SCALE));
+}
+
+#[test]
+fn addresses_follow_code_that_grows() {
+    let grown = source(&load(SCALE))
+        .unwrap()
+        .replace("\n  s_", "\n  s_nop 0\n  s_")
+        .replace("\n  v_", "\n  .rept 300\n  s_nop 0\n  .endr\n  v_");
+    let bytes = load(&grown);
+    let ((code_address, code), (data_address, data)) =
+        (section(&bytes, ".text"), section(&bytes, ".rodata"));
+    let dword = |at: usize| i32::from_le_bytes(*code[at..].first_chunk().unwrap());
+    let find = |word: u32, mask: u32| {
+        (0..code.len())
+            .step_by(4)
+            .find(|&at| dword(at) as u32 & mask == word)
+            .unwrap()
+    };
+
+    let entry = i64::from_le_bytes(*data[16..].first_chunk().unwrap());
+    assert_eq!(data_address.wrapping_add_signed(entry), code_address);
+    let (after_getpc, add) = (find(0xbe84_1c00, !0) + 4, find(0x8004_ff04, !0));
+    let factor = (code_address + after_getpc as u64).wrapping_add_signed(dword(add + 4).into())
+        - data_address;
+    assert_eq!(data[factor as usize..], 2.5f32.to_le_bytes());
+    let branch = find(0xbf88_0000, !0xffff);
+    assert_eq!(
+        branch + 4 + 4 * (dword(branch) as usize & 0xffff),
+        code.len() - 8
+    );
+    assert_eq!(
+        CodeObject::parse(&bytes).unwrap().info().unwrap().kernels[0].code_size,
+        code.len() as u64
+    );
+}
+
+#[test]
+fn a_distance_that_is_staged_in_a_register_is_traced() {
+    let jump = "s_getpc_b64 s[8:9]\ns_add_i32 s10, .Ldone, 4\ns_add_u32 s8, s8, s10\ns_addc_u32 s9, s9, 0\ns_setpc_b64 s[8:9]\n";
+    let original = SCALE.replace("s_cbranch_execz .Ldone", jump);
+    let grow = |text: &str| {
+        section(
+            &load(&text.replace("  s_waitcnt vm", "  s_nop 0\n  s_waitcnt vm")),
+            ".text",
+        )
+        .1
+    };
+    assert_eq!(grow(&source(&load(&original)).unwrap()), grow(&original));
+}
+
+#[test]
+fn code_with_an_untraced_address_may_not_move() {
+    let text = source(&load(&SCALE.replace(
+        "s_add_u32 s4, s4, factor@rel32@lo+4",
+        "s_add_u32 s4, s4, s6",
+    )))
+    .unwrap();
+    assert!(load(&text.replace("v_mul_f32", "v_add_f32")) != load(&text));
+    let error = make(
+        &text.replace("  s_endpgm", "  s_nop 0\n  s_endpgm"),
+        Output::Loadable,
+    )
+    .unwrap_err();
+    assert!(error.contains("could not be traced"), "{error}");
+}
+
+#[test]
+fn a_strange_name_stays_a_name() {
+    let name = "\"a\\n.error \\\"x\\\" ; b\"";
+    let bytes = load(&format!(
+        "{SCALE}\n.text\n.globl {name}\n{name}:\n s_branch {name}\n"
+    ));
+    assert!(load(&source(&bytes).unwrap()) == bytes);
+}
+
+#[test]
+fn mistakes_are_explained() {
+    for (from, to, cause) in [
+        ("execz .Ldone", "execz .Ldnoe", "did you mean `.Ldone`"),
+        (
+            "factor@rel32@lo",
+            "facter@rel32@lo",
+            "`facter` is not defined",
+        ),
+        (".Ldone:", ".zero 1 << 18\n.Ldone:", "reaches only 128 KiB"),
+        ("accum_offset 4", "accum_offset 6", "multiple of 4"),
+        (
+            ".amdhsa_kernarg_size",
+            ".amdhsa_wavefront_size32",
+            "gfx942 has no",
+        ),
+        ("    .vgpr_count: 2\n", "", "lacks the key `.vgpr_count`"),
+        ("[1, 2]", "[1, 2", "in the metadata"),
+        (".amdgcn_target", "// ", "the target is not known"),
+    ] {
+        let error = make(&SCALE.replace(from, to), Output::Loadable).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_compressed_bundle_holds_its_code_object() {
+    let bundles = bundle::find(BUNDLE).unwrap();
+    assert!(bundles[0].unpack().unwrap().code_objects().eq([LOADABLE]));
+    assert!(bundle::find(&BUNDLE[..BUNDLE.len() / 2]).is_err());
+}
+
+#[test]
+fn a_damaged_file_is_refused_or_rebuilt() {
+    let (mut rebuilt, mut wrong) = (0, Vec::new());
+    for original in [SCALE_OBJECT, &load(SCALE)] {
+        for at in (0..original.len()).step_by(3) {
+            let mut bytes = original.to_vec();
+            bytes[at] ^= 1 << (at % 8);
+            if let Some(text) = source(&bytes) {
+                match make(&text, Output::Loadable) {
+                    Ok(again) if again == bytes => rebuilt += 1,
+                    other => wrong.push(format!("byte {at} of {}: {:?}", bytes.len(), other.err())),
+                }
+            }
+        }
+    }
+    assert!(rebuilt > 500 && wrong.is_empty(), "{}", wrong.join("\n"));
+}

@@ -1,0 +1,76 @@
+//! Real code objects: those of AMD's libraries, and what clang makes of our own kernels.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::llvm::tool;
+use crate::package::Package;
+use crate::{cache, process, product};
+
+const CUPY: Package = Package::Pip {
+    folder: "cupy-rocm-7-0",
+    pins: &["cupy-rocm-7-0==14.2.0"],
+};
+
+/// One of CuPy's extension modules, whose file name also has the version of Python.
+pub fn cupy(folder: &str, module: &str) -> Result<PathBuf> {
+    let files = cache::files_in(&CUPY.file(&format!("cupy/{folder}"))?)?;
+    let is_meant = |file: &PathBuf| {
+        file.file_prefix().is_some_and(|name| name == module)
+            && file.extension().is_some_and(|ending| ending == "so")
+    };
+    files
+        .into_iter()
+        .find(is_meant)
+        .with_context(|| format!("CuPy has no {module}"))
+}
+
+/// The library in a Debian package.
+pub fn debian(package: &str, version: &str) -> Result<PathBuf> {
+    let folder = cache::folder(package, |empty| {
+        process::output(
+            Command::new("apt-get")
+                .current_dir(empty)
+                .args(["download", &format!("{package}={version}")]),
+        )?;
+        for archive in cache::files_in(empty)? {
+            process::output(Command::new("dpkg").arg("-x").arg(&archive).arg(empty))?;
+            fs::remove_file(archive)?;
+        }
+        Ok(())
+    })?;
+    let files = cache::files_in(&folder.join("usr/lib/x86_64-linux-gnu"))?;
+    files
+        .into_iter()
+        .find(|file| !file.is_symlink())
+        .with_context(|| format!("{package} has no library"))
+}
+
+/// `tests/kernels/amd/kernels.cl`, compiled with `flags`.
+pub fn compiled(processor: &str, flags: &[&str]) -> Result<PathBuf> {
+    let source = product::root().join("tests/kernels/amd/kernels.cl");
+    let name = format!(
+        "amd-kernels/{processor}.{}",
+        cache::key((fs::read(&source)?, flags))
+    );
+    cache::file(&name, || {
+        let mut clang = tool("clang")?;
+        clang.args([
+            "--target=amdgcn-amd-amdhsa",
+            "-nogpulib",
+            "-cl-std=CL2.0",
+            "-O2",
+            "-o",
+            "-",
+        ]);
+        process::output(
+            clang
+                .arg(format!("-mcpu={processor}"))
+                .args(flags)
+                .arg(&source),
+        )
+    })
+}
