@@ -25,9 +25,11 @@
 
 #[cfg(feature = "amd")]
 mod amd;
+mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod draw;
 mod error;
 mod info;
 mod input;
@@ -41,6 +43,7 @@ mod vendor;
 
 use std::io::Write;
 
+pub use check::{CheckOptions, Checked, Cited, Drawing, Finding};
 pub use error::{Error, Result};
 #[cfg(feature = "nvidia")]
 pub use gpuasm_cubin as cubin;
@@ -50,6 +53,8 @@ pub use gpuasm_fatbin as fatbin;
 pub use gpuasm_ptx as ptx;
 #[cfg(feature = "nvidia")]
 pub use gpuasm_sass as sass;
+#[cfg(feature = "nvidia")]
+pub use gpuasm_sass_hazards as hazards;
 pub use gpuasm_syntax::{Location, Report, Severity, limits, parse_defsym};
 pub use info::{Contents, Info, Module};
 pub use input::Input;
@@ -107,6 +112,57 @@ pub fn assemble(sources: &[Input], options: &AssembleOptions) -> Result<Output> 
     vendor::of_sources(sources, options)?.assemble(sources, options)
 }
 
+/// Finds the hazards and mistakes in a binary or a source. An error means that the file could not
+/// be looked at; what keeps a source from being assembled is a finding.
+pub fn check(input: &Input, options: &CheckOptions) -> Result<Checked> {
+    #[cfg(feature = "nvidia")]
+    if ptx_file::recognises(input) {
+        return Ok(ptx_file::check(input).into_iter().collect());
+    }
+    if !vendor::is_source(input) {
+        return vendor::of_binary(input)?.check_binary(input, options);
+    }
+    let vendor = vendor::of_sources(std::slice::from_ref(input), &options.for_assembly())?;
+    match vendor.check_source(input, options) {
+        Err(Error::Source(error)) => Ok(error.reports.into_iter().collect()),
+        other => other,
+    }
+}
+
+/// Writes the control-flow graphs of the kernels in a binary or a source.
+pub fn draw(
+    input: &Input,
+    options: &CheckOptions,
+    drawing: Drawing,
+    out: &mut dyn Write,
+) -> Result<()> {
+    if vendor::is_source(input) {
+        let assembly = AssembleOptions {
+            check: false,
+            ..options.for_assembly()
+        };
+        let binary = assemble(std::slice::from_ref(input), &assembly)?;
+        let selection = Selection {
+            arch: None,
+            ..options.selection.clone()
+        };
+        let input = Input::new(input.name(), &binary.bytes);
+        let pictures = vendor::of_binary(&input)?.pictures(
+            &input,
+            &CheckOptions {
+                selection,
+                ..options.clone()
+            },
+        )?;
+        return Ok(draw::write(&pictures, drawing, out)?);
+    }
+    Ok(draw::write(
+        &vendor::of_binary(input)?.pictures(input, options)?,
+        drawing,
+        out,
+    )?)
+}
+
 /// Lists the targets, kernels and resources of a binary, without decoding its code.
 pub fn info(input: &Input, selection: &Selection) -> Result<Info> {
     #[cfg(feature = "nvidia")]
@@ -114,15 +170,6 @@ pub fn info(input: &Input, selection: &Selection) -> Result<Info> {
         return ptx_file::info(input, selection);
     }
     vendor::of_binary(input)?.info(input, selection)
-}
-
-/// Finds the mistakes in a file of PTX. An error means that the file could not be looked at.
-pub fn check(input: &Input) -> Result<Vec<Report>> {
-    #[cfg(feature = "nvidia")]
-    if ptx_file::recognises(input) {
-        return Ok(ptx_file::check(input));
-    }
-    Err(input.error("this is not PTX, which starts with `.version`"))
 }
 
 /// Writes a file of PTX in a regular layout, with its comments.

@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 
+use crate::draw::Picture;
 use crate::{
-    AssembleOptions, DisassembleOptions, Error, Info, Input, Output, Report, Result, Selection,
-    Sink,
+    AssembleOptions, CheckOptions, Checked, DisassembleOptions, Error, Info, Input, Output, Report,
+    Result, Selection, Sink,
 };
 
 const VENDORS: &[&dyn Vendor] = &[
@@ -37,6 +38,23 @@ pub(crate) trait Vendor: Sync {
     fn info(&self, input: &Input, selection: &Selection) -> Result<Info>;
     fn extract(&self, input: &Input, selection: &Selection, sink: &Sink) -> Result<()>;
     fn patch(&self, input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output>;
+
+    fn check_source(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {
+        let output = self.assemble(std::slice::from_ref(input), &options.for_assembly())?;
+        Ok(output.warnings.into_iter().collect())
+    }
+    fn check_binary(&self, input: &Input, _: &CheckOptions) -> Result<Checked> {
+        Err(input.error(format_args!(
+            "code for `{}` targets cannot be checked",
+            self.target_prefix()
+        )))
+    }
+    fn pictures(&self, input: &Input, _: &CheckOptions) -> Result<Vec<Picture>> {
+        Err(input.error(format_args!(
+            "code for `{}` targets cannot be drawn",
+            self.target_prefix()
+        )))
+    }
 }
 
 pub(crate) fn of_target(arch: &str) -> Result<&'static dyn Vendor> {
@@ -91,6 +109,11 @@ pub(crate) fn is_text(bytes: &[u8]) -> bool {
         .iter()
         .take(512)
         .any(|&byte| byte < b'\t' || byte == 0x7f)
+}
+
+pub(crate) fn is_source(input: &Input) -> bool {
+    let is_utf16 = matches!(input.bytes(), [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    !input.bytes().is_empty() && (is_utf16 || is_text(input.bytes())) && of_binary(input).is_err()
 }
 
 pub(crate) fn of_sources(

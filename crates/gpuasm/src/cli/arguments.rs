@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
 
-use crate::{AssembleOptions, Compression, Selection};
+use crate::{AssembleOptions, CheckOptions, Compression, Drawing, Selection};
 
 /// An assembler and disassembler for GPU machine code
 #[derive(Parser)]
@@ -18,8 +18,10 @@ pub enum Command {
     Dis(Dis),
     /// Assemble source into a loadable binary
     Asm(Asm),
-    /// Find mistakes in PTX; the exit status is 1 if there are any
+    /// Find hazards and mistakes in a binary or a source; exit with 1 if there is one
     Check(Check),
+    /// Draw the control-flow graph of a kernel, as Graphviz DOT or an HTML page
+    Cfg(Cfg),
     /// Print PTX in a regular layout, with its comments
     #[cfg(feature = "nvidia")]
     Fmt {
@@ -95,11 +97,56 @@ pub enum Wrapping {
 
 #[derive(Args)]
 pub struct Check {
-    /// The file
+    /// The binary or the source
     pub file: PathBuf,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub options: CheckArguments,
+}
+
+#[derive(Args)]
+pub struct Cfg {
+    /// The binary or the source
+    pub file: PathBuf,
+    /// Where to write the drawing
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    pub output: PathBuf,
+    /// What to write [default: html if OUT ends in .html, else dot]
+    #[arg(long)]
+    pub format: Option<Drawing>,
+    /// The same as --format html
+    #[arg(long, conflicts_with = "format")]
+    pub html: bool,
+    #[command(flatten)]
+    pub options: CheckArguments,
+}
+
+#[derive(Args)]
+pub struct CheckArguments {
+    /// Also give advice on register bank conflicts
+    #[arg(long, alias = "bank-conflicts")]
+    pub banks: bool,
+    #[command(flatten)]
+    pub selection: SelectionArguments,
+    /// Also look for included files in this folder
+    #[arg(short = 'I', value_name = "DIR")]
+    pub include: Vec<PathBuf>,
+    /// Define a symbol
+    #[arg(long, value_name = "NAME=VALUE", value_parser = crate::parse_defsym)]
+    pub defsym: Vec<(String, i64)>,
+}
+
+impl From<CheckArguments> for CheckOptions {
+    fn from(arguments: CheckArguments) -> Self {
+        Self {
+            selection: arguments.selection.into(),
+            include_dirs: arguments.include,
+            symbols: arguments.defsym,
+            banks: arguments.banks,
+        }
+    }
 }
 
 #[derive(Args)]

@@ -5,16 +5,17 @@ use std::path::Path;
 
 use clap::CommandFactory;
 
-use super::arguments::{Asm, Check, Command, Dis, Extract, Info, Patch, Wrapping};
+use super::arguments::{Asm, Cfg, Check, Command, Dis, Extract, Info, Patch, Wrapping};
 use super::output::{self, is_standard};
 use super::{FAILURE, SUCCESS, progress, tell};
-use crate::{AssembleOptions, DisassembleOptions, Error, Format, Input, Report, Result};
+use crate::{AssembleOptions, DisassembleOptions, Drawing, Error, Format, Input, Report, Result};
 
 pub fn run(command: Command) -> Result<u8> {
     match command {
         Command::Dis(arguments) => dis(arguments)?,
         Command::Asm(arguments) => asm(arguments)?,
         Command::Check(arguments) => return check(arguments),
+        Command::Cfg(arguments) => cfg(arguments)?,
         #[cfg(feature = "nvidia")]
         Command::Fmt { file, output } => {
             let input = open(&file)?;
@@ -106,17 +107,38 @@ fn symbol_for(object: &Path) -> Option<String> {
 }
 
 fn check(arguments: Check) -> Result<u8> {
-    let findings = crate::check(&open(&arguments.file)?)?;
+    let input = progress::show(open(&arguments.file)?);
+    let checked = crate::check(&input, &arguments.options.into())?;
+    drop(input);
     if arguments.json {
-        let document = serde_json::json!({ "findings": findings });
-        output::standard(|out| Ok(writeln!(out, "{document:#}")?))?;
+        output::standard(|out| {
+            serde_json::to_writer_pretty(&mut *out, &checked).map_err(io::Error::from)?;
+            Ok(writeln!(out)?)
+        })?;
     } else {
-        warn(&findings);
+        for finding in checked.findings.iter().chain(&checked.advice) {
+            tell(format_args!("{finding}\n"));
+        }
+        warn(&checked.skipped);
     }
-    Ok(if findings.is_empty() {
+    Ok(if checked.findings.is_empty() {
         SUCCESS
     } else {
         FAILURE
+    })
+}
+
+fn cfg(arguments: Cfg) -> Result<()> {
+    let is_page = arguments.html
+        || arguments.output.extension().is_some_and(|ending| {
+            ending.eq_ignore_ascii_case("html") || ending.eq_ignore_ascii_case("htm")
+        });
+    let drawing = arguments
+        .format
+        .unwrap_or(if is_page { Drawing::Html } else { Drawing::Dot });
+    let (input, options) = (open(&arguments.file)?, arguments.options.into());
+    output::file(&arguments.output, None, |out| {
+        crate::draw(&input, &options, drawing, out)
     })
 }
 

@@ -1,7 +1,9 @@
 //! NVIDIA's files: cubins, fatbins and the host files that embed them.
 
 mod assemble;
+mod check;
 mod disassemble;
+mod draw;
 mod fatbin_source;
 mod fatbin_text;
 mod info;
@@ -16,10 +18,11 @@ use gpuasm_sass::Target;
 
 pub(crate) use self::info::describe;
 use self::library::Library;
+use crate::draw::Picture;
 use crate::vendor::Vendor;
 use crate::{
-    AssembleOptions, DisassembleOptions, Error, Info, Input, Output, Report, Result, Selection,
-    Sink,
+    AssembleOptions, CheckOptions, Checked, DisassembleOptions, Error, Info, Input, Output, Report,
+    Result, Selection, Sink,
 };
 
 pub(crate) struct Nvidia;
@@ -76,6 +79,18 @@ impl Vendor for Nvidia {
 
     fn patch(&self, input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
         patch::patch(input, source, options)
+    }
+
+    fn check_source(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {
+        check::source(input, options)
+    }
+
+    fn check_binary(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {
+        check::binary(input, options)
+    }
+
+    fn pictures(&self, input: &Input, options: &CheckOptions) -> Result<Vec<Picture>> {
+        draw::pictures(input, options)
     }
 }
 

@@ -110,7 +110,7 @@ pub fn check(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
                 Rule::RegisterCount,
                 at,
                 message("the kernel declares"),
-                format!("declare `.registers {needed}`, or use a lower register"),
+                format!("declare `.regcount {needed}`, or use a lower register"),
             ),
             Some(setter) => {
                 let help = format!(

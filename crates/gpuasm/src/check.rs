@@ -1,0 +1,102 @@
+//! What `check` and `cfg` take and give.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::{AssembleOptions, Report, Selection};
+
+/// Options of [`check`](crate::check) and [`draw`](crate::draw).
+#[derive(Debug, Clone, Default)]
+pub struct CheckOptions {
+    /// Which code to look at. Its `arch` is also the target of a source that names none.
+    pub selection: Selection,
+    /// Where `.include` looks, after the folder of the including file.
+    pub include_dirs: Vec<PathBuf>,
+    /// Symbols that are defined before the first line.
+    pub symbols: Vec<(String, i64)>,
+    /// Whether to give advice on register bank conflicts too.
+    pub banks: bool,
+}
+
+impl CheckOptions {
+    pub(crate) fn for_assembly(&self) -> AssembleOptions {
+        AssembleOptions {
+            archs: self.selection.arch.iter().cloned().collect(),
+            include_dirs: self.include_dirs.clone(),
+            symbols: self.symbols.clone(),
+            ..AssembleOptions::default()
+        }
+    }
+}
+
+/// The result of [`check`](crate::check).
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Checked {
+    /// Hazards and mistakes.
+    pub findings: Vec<Finding>,
+    /// What only costs time.
+    pub advice: Vec<Finding>,
+    /// What could not be looked at.
+    pub skipped: Vec<Report>,
+}
+
+/// A hazard or a mistake. It displays as its report.
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    /// What is wrong, where, and how to mend it. In a binary, a line is an instruction of its kernel.
+    #[serde(flatten)]
+    pub report: Report,
+    /// The kernel, if the code is machine code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    /// The instruction that goes wrong, and then the one that causes it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub instructions: Vec<Cited>,
+}
+
+/// An instruction that a [`Finding`] is about.
+#[derive(Debug, Clone, Serialize)]
+pub struct Cited {
+    /// Bytes from the start of its kernel.
+    pub offset: usize,
+    /// Its text.
+    pub text: String,
+}
+
+impl From<Report> for Finding {
+    fn from(report: Report) -> Self {
+        Self {
+            report,
+            kernel: None,
+            instructions: Vec::new(),
+        }
+    }
+}
+
+impl FromIterator<Report> for Checked {
+    fn from_iter<Reports: IntoIterator<Item = Report>>(reports: Reports) -> Self {
+        Self {
+            findings: reports.into_iter().map(Finding::from).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.report.fmt(out)
+    }
+}
+
+/// The form in which [`draw`](crate::draw) writes a control-flow graph.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Drawing {
+    /// Graphviz DOT
+    #[default]
+    Dot,
+    /// One HTML page that needs no other file
+    Html,
+}

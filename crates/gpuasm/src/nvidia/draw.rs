@@ -1,0 +1,56 @@
+//! Kernels, ready to be drawn.
+
+use gpuasm_sass::File;
+use gpuasm_sass_hazards::INSTRUCTION_SIZE;
+
+use super::Binary;
+use super::check::{each_kernel, inspect, printable, statement};
+use super::library::cubins_of;
+use crate::draw::{Note, Picture, Row};
+use crate::{CheckOptions, Error, Input, Result};
+
+/// Without a kernel's name, a file with more cubins than this is a library, and too much to draw.
+const MOST_CUBINS: usize = 16;
+
+pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Picture>> {
+    if let (true, Binary::Library(library)) = (
+        options.selection.kernels.is_empty(),
+        Binary::open(input, &options.selection)?,
+    ) {
+        let count = cubins_of(&library.select(&options.selection)?).len();
+        if count > MOST_CUBINS {
+            return Err(Error::usage(format!(
+                "{} holds {count} cubins: choose what to draw with --kernel",
+                input.name()
+            )));
+        }
+    }
+    let (pictures, _) = each_kernel(input, &options.selection, |file, name, kernel| {
+        let live = &kernel.pressure()[File::General as usize];
+        let row = |at: usize| Row {
+            offset: at * INSTRUCTION_SIZE,
+            text: statement(kernel, at),
+            stall: kernel.code[at].map_or(0, |instruction| instruction.control().stall.into()),
+            live: live[at],
+            notes: Vec::new(),
+        };
+        let mut rows: Vec<_> = (0..kernel.code.len()).map(row).collect();
+        for finding in inspect(kernel, options).into_iter().flatten() {
+            rows[finding.at].notes.push(Note {
+                message: finding.message,
+                help: finding.help,
+                cause: finding.cause.map(|cause| cause.0),
+            });
+        }
+        Ok(Picture {
+            name: printable(name),
+            place: format!("{}, {}", printable(file.as_bytes()), kernel.target),
+            graph: kernel.graph(),
+            rows,
+        })
+    })?;
+    if pictures.is_empty() {
+        return Err(input.error("there is no kernel in it"));
+    }
+    Ok(pictures)
+}
