@@ -276,6 +276,11 @@ fn trace_descriptors(target: Target, function: &mut Function) -> Result<()> {
             .with_help(help));
         };
         found.push((user, pair));
+        paths
+            .settled
+            .extend([(at, uniform(pair)), (at, uniform(pair + 1))]);
+        // The next access most likely has the same pair.
+        pairs.sort_by_key(|&other| other != pair);
     }
     found
         .into_iter()

@@ -125,6 +125,8 @@ pub struct Paths<'c> {
     pub jumps: FxHashMap<usize, Vec<usize>>,
     /// Instructions that the one before them does not lead to, whatever it is.
     pub starts: FxHashSet<usize>,
+    /// Registers before instructions from which a search need not go on, because one already did.
+    pub settled: FxHashSet<(usize, Register)>,
     /// What is left of the work that all searches together may do, which keeps them linear.
     steps: usize,
 }
@@ -137,6 +139,7 @@ impl<'c> Paths<'c> {
             code,
             jumps: FxHashMap::default(),
             starts: FxHashSet::default(),
+            settled: FxHashSet::default(),
             steps,
         }
     }
@@ -200,6 +203,9 @@ impl<'c> Paths<'c> {
         pending: &mut Vec<(usize, Holder, Option<Guard>)>,
         found: &mut Origins,
     ) {
+        if matches!(holder, Holder::Register(register) if self.settled.contains(&(at, register))) {
+            return;
+        }
         match at.checked_sub(1) {
             None => found.from_entry = true,
             Some(before)

@@ -190,6 +190,8 @@ fn the_second_form_goes_with_any_change() {
                 .iter()
                 .any(|section| section.name.windows(4).any(|word| word == b"merc"))
         );
+        // The flags that nvlink gives a file for sm_120 with no second form.
+        assert_eq!(Elf::parse(&bytes).unwrap().header.flags & 0xffff, 0x7804);
         assert!(asm(&dis(&bytes)) == bytes);
     }
 }
@@ -246,6 +248,16 @@ fn an_access_with_no_descriptor_gets_the_traced_one() {
     assert!(
         listing(&edited("addresses-lineinfo.sm_90", "STG.E", load), KERNEL)
             .contains(&"LDG.E R3, desc[UR36][R16.64]".into())
+    );
+    let many = listing(
+        &edited("addresses-lineinfo.sm_90", "STG.E", &load.repeat(1000)),
+        KERNEL,
+    );
+    assert_eq!(
+        many.iter()
+            .filter(|line| line.contains("R3, desc[UR36]"))
+            .count(),
+        1000
     );
     assert_refused(
         &insert_before(&dis(&fixture("addresses-lineinfo.sm_90")), "S2R", load),

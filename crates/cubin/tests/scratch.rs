@@ -120,7 +120,7 @@ fn a_relocatable_file_leaves_addresses_to_the_linker() {
             .chunks(6)
             .map(|entry| [entry[2], entry[4]])
             .collect::<Vec<_>>(),
-        [[56, 0], [66, 8], [74, 4], [55, 0]]
+        [[56, 0], [66, 8], [74, 0x404], [55, 0x400]]
     );
     assert!(asm(&dis(&bytes)) == bytes);
 }

@@ -261,12 +261,19 @@ impl Target<'_> {
                 .arg(&linked),
         )?;
         let code = self.read("nvdisasm", &["-c"], &linked)?;
+        let reserved = if self.sm >= 90 { 1024 } else { 0 };
+        let shared = [
+            format!("STS [{:#x}]", reserved + 4),
+            format!("MOV R6, {:#x}", reserved + 96),
+        ];
         // The compiled table takes 12 bytes, and the written one is aligned to 8.
         for expected in [
             "LDC R4, c[0x3][0x8]",
             "LDC R5, c[0x3][0x10]",
             "CALL.ABS.NOINC `(compiled)",
             "32@lo(compiled_counter)",
+            &shared[0],
+            &shared[1],
         ] {
             ensure!(
                 code.contains(expected),
@@ -286,7 +293,7 @@ impl Target<'_> {
             "the caller does not get the registers of its callee: {usage}"
         );
         // 64 bytes of its own and 24 of the callee's, rounded up for the dynamic part.
-        let shared = 96 + if self.sm >= 90 { 1024 } else { 0 };
+        let shared = 96 + reserved;
         ensure!(
             of("written_kernel:").contains(&format!("SHARED:{shared} ")),
             "the shared memory is not {shared} bytes: {usage}"

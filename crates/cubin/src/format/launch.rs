@@ -61,13 +61,11 @@ pub fn reserved_shared(sm: u32) -> u32 {
     if sm >= 90 { 0x400 } else { 0 }
 }
 
-/// The bytes that `parameters` span.
+/// Where the last of `parameters` ends.
 pub fn parameter_size(parameters: &[Parameter]) -> u32 {
     parameters
-        .iter()
-        .map(|parameter| parameter.offset.saturating_add(parameter.size))
-        .max()
-        .unwrap_or(0)
+        .last()
+        .map_or(0, |last| last.offset.saturating_add(last.size))
 }
 
 /// The attribute that describes `parameters`.

@@ -13,6 +13,10 @@ pub const MACHINE: u16 = 190;
 pub const OS_ABI_8: u8 = 0x41;
 /// `EI_OSABI` up to ABI version 7.
 pub const OS_ABI_7: u8 = 0x33;
+/// In `e_flags` of ABI version 8: the file has a second form. nvlink crashes if that is not true.
+pub const HAS_SECOND_FORM: u32 = 2;
+/// In the same place: the file has machine code alone.
+pub const CODE_ONLY: u32 = 4;
 /// The size of an instruction.
 pub const WORD: u32 = 16;
 

@@ -29,7 +29,9 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
         .unwrap_or(0);
     let parameters_derive = lifter.function.is_kernel
         && records[first_parameter..].starts_with(&described)
-        && size <= launch::MAX_PARAMETER_BYTES;
+        && parameters
+            .iter()
+            .all(|parameter| parameter.offset + parameter.size <= launch::MAX_PARAMETER_BYTES);
     let only = |id| {
         let mut all = records.iter().filter(move |record| record.id == id);
         all.next().filter(|_| all.next().is_none())

@@ -91,11 +91,11 @@ pub fn empty_file(program: &Program) -> Result<Elf<'static>> {
             header.flags,
         ) = (format::OS_ABI_7, 7, release(sm), sm << 16 | 0x500 | sm);
     } else {
-        // The top byte is the section of the note about the file; the low one tells the generation.
+        // The top byte is the section of the note about the file.
         (header.os_abi, header.abi_version, header.flags) = (
             format::OS_ABI_8,
             8,
-            FILE_NOTE << 24 | sm << 8 | if sm < 100 { 4 } else { 2 },
+            FILE_NOTE << 24 | sm << 8 | format::CODE_ONLY,
         );
         // The version of the note, then offsets of the input's name and the tool's name, version, branch and arguments.
         let mut tool = word_bytes([2, 0, 1, 8, 0, 0]);
@@ -127,9 +127,10 @@ pub fn empty_file(program: &Program) -> Result<Elf<'static>> {
     }
     if sm >= 90 {
         let accelerated = program.target.name().ends_with('a');
-        // After the mark of an `a` target: the base class of instructions, and no first-version tensor maps.
+        // After the mark of an `a` target: no internal target, the base class of instructions, and no first-version tensor maps.
         let records = [
             (format::COMPAT_ACCELERATOR, accelerated.into()),
+            (0xc, 0),
             (2, 1),
             (3, 0),
         ]

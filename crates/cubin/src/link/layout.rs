@@ -15,6 +15,10 @@ pub(super) fn finish(mut editor: Editor, second_form: Option<u32>) -> Result<Vec
         .is_some_and(|checksum| Some(checksum) != second_form)
     {
         order.retain(|&index| !is_second_form(&editor.elf.sections[index]));
+        let header = &mut editor.elf.header;
+        if header.os_abi == format::OS_ABI_8 {
+            header.flags = header.flags & !format::HAS_SECOND_FORM | format::CODE_ONLY;
+        }
     }
     if count > editor.base.sections.len() {
         order.sort_by_key(|&index| rank(&editor.elf.sections[index], editor.target.sm()));

@@ -219,6 +219,8 @@ impl<'a> Resolver<'_, '_, 'a> {
         let function = &self.draft.function;
         let plus = |offset: u32| value.number.wrapping_add(offset.into());
         let bytes = unescape_name(name);
+        // nvlink counts from the end of the driver's share, and leaves it to the code to add that.
+        let reserved = launch::reserved_shared(self.draft.target.sm());
         let in_bank = match (self.draft.names.get(name), self.globals.names.get(&*bytes)) {
             (Some(&Declared::Parameter(index)), _) => {
                 function.parameter_base(self.draft.target) + function.parameters[index].offset
@@ -231,16 +233,24 @@ impl<'a> Resolver<'_, '_, 'a> {
             }
             (Some(&Declared::Local(offset)), _) => return Ok(plus(offset)),
             (Some(&Declared::Shared(offset)), _) if self.globals.relocatable => {
-                return self.symbol(text, &shared_symbol(&function.name), plus(offset), None);
+                return self.symbol(
+                    text,
+                    &shared_symbol(&function.name),
+                    plus(reserved + offset),
+                    None,
+                );
             }
             (Some(&Declared::Shared(offset)), _) => return Ok(plus(offset)),
             (Some(Declared::DynamicShared), _) if self.globals.relocatable => {
-                return self.symbol(text, dynamic_shared_symbol(), value.number, None);
+                return self.symbol(text, dynamic_shared_symbol(), plus(reserved), None);
             }
             (Some(Declared::DynamicShared), _) => {
                 return Ok(plus(function.shared.map_or(0, |shared| shared.size)));
             }
             (None, Some(&(_, Some(offset)))) => offset,
+            (None, Some((Space::Shared, _))) => {
+                return self.symbol(text, &bytes, plus(reserved), None);
+            }
             (None, _) => return self.symbol(text, &bytes, value.number, None),
         };
         if offset_of.is_some() {

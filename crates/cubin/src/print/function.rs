@@ -5,6 +5,8 @@ use std::io;
 use gpuasm_sass::{NumberKind, Target};
 use gpuasm_syntax::{data, write_name, write_string};
 
+use rustc_hash::FxHashSet;
+
 use super::{push_comment, push_hex, push_named, put};
 use crate::demangle::demangle;
 use crate::format::attribute::{self, Format};
@@ -86,6 +88,8 @@ struct Printer<'f> {
     offset: u32,
     parameter_base: u32,
     roles: Roles,
+    /// The labels that are named after a symbol.
+    symbols: FxHashSet<&'f [u8]>,
     scratch: Vec<u8>,
     /// Whether an instruction that refers to a label had to be written as bits.
     lost_label: bool,
@@ -100,6 +104,11 @@ impl<'f> Printer<'f> {
             offset: 0,
             parameter_base,
             roles: Roles::new(),
+            symbols: function
+                .labels
+                .iter()
+                .filter_map(|label| label.symbol.as_deref())
+                .collect(),
             scratch: Vec::new(),
             lost_label: false,
         }
@@ -133,7 +142,7 @@ impl<'f> Printer<'f> {
                 "  // c[0x0][{:#x}]",
                 self.parameter_base + parameter.offset
             );
-            end = end.max(start + size);
+            end = start + size;
         }
         function
             .registers
@@ -273,12 +282,7 @@ impl<'f> Printer<'f> {
         let opening = match (relocation.kind, relocation.addend) {
             (_, Some(Addend::Number(_))) => return false,
             // Such a name would be read as the label that it also is.
-            _ if self
-                .function
-                .labels
-                .iter()
-                .any(|label| label.symbol.as_ref() == Some(name)) =>
-            {
+            _ if self.symbols.contains(&**name) => {
                 return false;
             }
             (_, Some(Addend::Label(_))) if *name != self.function.name => return false,
