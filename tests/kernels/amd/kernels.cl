@@ -14,6 +14,8 @@ __attribute__((noinline)) double halve(double x) { return x / 3.0 + 0.5; }
 
 kernel void saxpy(global float *y, global const float *x, float a) { y[lane()] += a * x[lane()]; }
 
+// Clang cannot compile calls for gfx6.
+#ifndef __GFX6__
 kernel void calls(global float *data, global double *wide, uint count) {
   for (uint i = lane(); i < count; i += 64) {
     data[i] = blend(data[i], i);
@@ -21,6 +23,7 @@ kernel void calls(global float *data, global double *wide, uint count) {
   }
   __sync_fetch_and_add(pointer, 1);
 }
+#endif
 
 kernel void reduce(global half2 *data, global ulong *sums, local half2 *shared, uint pick) {
   ulong history[40];
