@@ -1,5 +1,7 @@
 //! CPU time and peak memory against the vendors' tools, in one run.
 
+mod builder;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -108,6 +108,16 @@ impl Builder {
         (0..self.function.parameters.len()).map(|index| Param { index, offset: 0 })
     }
 
+    /// Reserves static shared memory, and returns its address. `None` if there is too much.
+    pub fn shared(&mut self, size: u32, align: u32) -> Option<u32> {
+        self.function.add_shared(self.target, size, align)
+    }
+
+    /// Reserves local memory, and returns its distance from the stack pointer. `None` if there is too much.
+    pub fn local(&mut self, size: u32, align: u32) -> Option<u32> {
+        self.function.add_local(size, align)
+    }
+
     /// A register that is allocated when the function is complete.
     pub fn register<R: RegisterType>(&mut self, name: &str) -> R {
         self.registers(name, 1)
