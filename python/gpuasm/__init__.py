@@ -11,12 +11,15 @@ from gpuasm._commands import (
     Report,
     SourceError,
     assemble,
+    check,
     disassemble,
     extract,
+    format_ptx,
     info,
     patch,
 )
 from gpuasm._editing import Instruction, Kernel, Module, load
+from gpuasm._syntax import Operand, Operation, Statement, parse_listing
 
 __all__ = [
     "Error",
@@ -25,12 +28,18 @@ __all__ = [
     "Instruction",
     "Kernel",
     "Module",
+    "Operand",
+    "Operation",
     "Report",
     "SourceError",
+    "Statement",
     "assemble",
+    "check",
     "disassemble",
     "extract",
+    "format_ptx",
     "info",
     "load",
+    "parse_listing",
     "patch",
 ]

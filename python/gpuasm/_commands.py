@@ -126,6 +126,18 @@ def patch(
     return binary
 
 
+def check(data: Content, *, arch: str | None = None, kernel: Names = None) -> list[Report]:
+    """Return the hazards and mistakes in a binary or a source. A ``str`` is source text."""
+    findings, skipped = _native.check(_source(data), arch, _names(kernel))
+    _warn(skipped)
+    return [Report(*fields) for fields in findings]
+
+
+def format_ptx(source: Content) -> str:
+    """Return PTX in a regular layout, with its comments."""
+    return _native.format_ptx(_source(source))
+
+
 def _binary(data: Content, name: str = "<data>") -> _Data:
     if isinstance(data, (str, os.PathLike)):
         return Path(data)

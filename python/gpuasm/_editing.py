@@ -12,13 +12,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import overload
 
-from gpuasm import _native
 from gpuasm._commands import Content, File, InputError, Names, disassemble, patch
+from gpuasm._syntax import Statement
 
 _CONTROL = re.compile(r"\s*\[([^\]]*)\]")
 _INSTRUCTION = re.compile(r"^  ((?:\[B|\.inst ).*)\n", re.MULTILINE)
 _TARGET_OR_FUNCTION = re.compile(
-    r"^\.target (?P<arch>\w+)|^\.(?:kernel|function) (?P<name>\"(?:\\.|[^\"\\])*\"|[\w.$]+).*?^\.end$",
+    r"^\.target (?P<arch>\w+)"
+    r"|^\.(?:kernel|function) (?P<name>\"(?:\\.|[^\"\\])*\"|[\w.$]+).*?^\.end$",
     re.MULTILINE | re.DOTALL,
 )
 
@@ -34,8 +35,9 @@ class Instruction:
         return self.text
 
     @cached_property
-    def _facts(self) -> tuple[str, list[str], list[str], list[str]]:
-        return _native.describe(self.text.partition(";")[0], self.arch)
+    def statement(self) -> Statement:
+        """Its syntax tree."""
+        return Statement(None, self.text.partition(";")[0] + ";")
 
     @property
     def control(self) -> str:
@@ -46,22 +48,22 @@ class Instruction:
     @property
     def mnemonic(self) -> str:
         """``LDG`` for ``LDG.E.64``."""
-        return self._facts[0]
+        return self.statement.instruction.opcode
 
     @property
     def modifiers(self) -> tuple[str, ...]:
         """``("E", "64")`` for ``LDG.E.64``."""
-        return tuple(self._facts[1])
+        return self.statement.instruction.modifiers
 
     @property
     def reads(self) -> frozenset[str]:
-        """The registers and predicates that its operands read."""
-        return frozenset(self._facts[2])
+        """The registers and predicates that its guard and operands read."""
+        return self.statement.reads(self.arch)
 
     @property
     def writes(self) -> frozenset[str]:
         """The registers and predicates that its operands write."""
-        return frozenset(self._facts[3])
+        return self.statement.writes(self.arch)
 
 
 class Kernel:

@@ -1,11 +1,16 @@
 //! The native half of the Python package. `gpuasm/__init__.py` gives it defaults and documents it.
 
+mod syntax;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use gpuasm::sass::{self, Target};
-use gpuasm::{AssembleOptions, DisassembleOptions, Error, Format, Input, Report, Selection};
+use gpuasm::sass::Target;
+use gpuasm::sass::syntax::{ListingError, parse_line, parse_listing};
+use gpuasm::{
+    AssembleOptions, CheckOptions, DisassembleOptions, Error, Format, Input, Report, Selection,
+};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -100,17 +105,11 @@ fn detached<T: Send>(
     })
 }
 
-/// Lets an instruction be parsed apart from the labels of its kernel.
-struct AnyLabel;
-
-impl sass::Names for AnyLabel {
-    fn value(&mut self, _: &str) -> Result<i64, String> {
-        Ok(0)
-    }
+fn listing_error(error: ListingError) -> PyErr {
+    let (text, place) = (error.to_string(), (Some(error.line), Some(error.column)));
+    let report: ReportFields = (text, error.message, None, None, place.0, place.1);
+    SourceError::new_err((vec![report],))
 }
-
-/// A mnemonic, its modifiers, the registers read and the registers written.
-type Facts = (&'static str, Vec<&'static str>, Vec<String>, Vec<String>);
 
 #[pymodule]
 mod _native {
@@ -221,33 +220,58 @@ mod _native {
     }
 
     #[pyfunction]
-    fn describe(statement: &str, arch: &str) -> PyResult<Facts> {
+    fn parse(python: Python, text: &str, is_listing: bool) -> PyResult<String> {
+        let parse = if is_listing {
+            parse_listing
+        } else {
+            parse_line
+        };
+        let to_json = || {
+            let trees: Vec<_> = parse(text)?
+                .iter()
+                .map(|one| syntax::statement(one).to_string())
+                .collect();
+            Ok(format!("[{}]", trees.join(",")))
+        };
+        python.detach(to_json).map_err(listing_error)
+    }
+
+    #[pyfunction]
+    fn registers(text: &str, arch: &str) -> PyResult<(Vec<String>, Vec<String>)> {
         let target = arch
             .parse::<Target>()
             .map_err(|cause| PyValueError::new_err(cause.to_string()))?;
-        let parsed = target.parse(statement, 0, &mut AnyLabel);
-        let instruction = parsed
-            .map_err(|cause| PyValueError::new_err(cause.message))?
-            .instruction;
-        let (mut read, mut written) = (Vec::new(), Vec::new());
-        for used in instruction.registers() {
-            for part in 0..used.count {
-                let index = used.register.index.saturating_add(part);
-                let name = sass::Register {
-                    index,
-                    ..used.register
-                }
-                .to_string();
-                read.extend(used.read.then(|| name.clone()));
-                written.extend(used.written.then_some(name));
-            }
+        match &parse_line(text).map_err(listing_error)?[..] {
+            [statement] => syntax::registers(statement, target).map_err(PyValueError::new_err),
+            _ => Err(PyValueError::new_err("the text holds several instructions")),
         }
-        Ok((
-            instruction.mnemonic(),
-            instruction.modifiers().collect(),
-            read,
-            written,
-        ))
+    }
+
+    #[pyfunction]
+    fn check(
+        python: Python,
+        data: Data,
+        arch: Option<String>,
+        kernels: Vec<String>,
+    ) -> PyResult<(Vec<ReportFields>, Vec<ReportFields>)> {
+        let options = CheckOptions {
+            selection: Selection { arch, kernels },
+            ..CheckOptions::default()
+        };
+        let checked = detached(python, || gpuasm::check(&data.open()?, &options))?;
+        let findings: Vec<_> = checked
+            .findings
+            .into_iter()
+            .map(|finding| finding.report)
+            .collect();
+        Ok((fields(&findings), fields(&checked.skipped)))
+    }
+
+    #[pyfunction]
+    fn format_ptx(python: Python, source: Data) -> PyResult<String> {
+        let mut text = Vec::new();
+        detached(python, || gpuasm::format_ptx(&source.open()?, &mut text))?;
+        Ok(String::from_utf8(text)?)
     }
 
     #[pyfunction]

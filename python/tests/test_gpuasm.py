@@ -73,6 +73,37 @@ class Package(unittest.TestCase):
             module.save(saved)
             self.assertEqual((len(kernel), saved.read_bytes()), (length, CUBIN))
 
+    def test_a_statement_is_a_tree(self) -> None:
+        statement = gpuasm.Statement("0048", "@!P0 IADD R2.CC, -R0, c[0x0][0x140] ;")
+        self.assertEqual(
+            (statement.predicated, statement.inverted, statement.predReg), (True, True, "P0")
+        )
+        result, left, right = statement.instruction.arguments
+        self.assertEqual((result.value, result.modifiers, left.negated), ("R2", ("CC",), True))
+        self.assertEqual(
+            (right.kind, right.terms[0].value, str(right)), ("constant", 0x140, "c[0x0][0x140]")
+        )
+        load = gpuasm.Statement(None, "@P1 LDG.E.64 R4, desc[UR8][R2.64] ;")
+        self.assertEqual(load.reads("sm_90"), {"P1", "UR8", "UR9", "R2", "R3"})
+        self.assertEqual(load.writes("sm_90"), {"R4", "R5"})
+        with self.assertRaises(gpuasm.SourceError):
+            gpuasm.Statement(None, "MOV R1, [ ;")
+
+    def test_a_listing_and_every_line_of_a_source_parse(self) -> None:
+        statements = gpuasm.parse_listing(gpuasm.disassemble(CUBIN, listing=True))
+        self.assertEqual((statements[1].label, statements[1].function), ("0010", "saxpy"))
+        opcodes = [statement.instruction.opcode for statement in statements]
+        self.assertEqual(opcodes, [one.mnemonic for one in gpuasm.load(CUBIN)["saxpy"]])
+
+    def test_a_missing_wait_is_found(self) -> None:
+        self.assertEqual(gpuasm.check(CUBIN), [])
+        source = gpuasm.disassemble(CUBIN).replace("[B--2---", "[B------")
+        lines = source.splitlines()
+        self.assertTrue(any("FFMA" in lines[(one.line or 0) - 1] for one in gpuasm.check(source)))
+
+    def test_ptx_is_formatted(self) -> None:
+        self.assertIn("fma.rn.f32", gpuasm.format_ptx(FIXTURES / "sm_80.ptx"))
+
     def test_the_command_is_installed(self) -> None:
         command = Path(sysconfig.get_path("scripts")) / "gpuasm"
         text = subprocess.check_output([command, "dis", "-"], input=CUBIN)
