@@ -18,6 +18,7 @@ type Part = fn(&Options, &Path) -> Result<()>;
 const PARTS: &[(&str, Part)] = &[
     ("cubins", cubins),
     ("library", library),
+    ("builder", builder::run),
     ("amd", crate::amd::bench::run),
 ];
 
