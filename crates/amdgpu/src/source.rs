@@ -1,19 +1,24 @@
 //! Text that is known to assemble to the same bytes.
 
+use gpuasm_amdgpu_description::Kind;
+use gpuasm_amdgpu_description::rules::WHOLE_ACCUMULATOR;
 use gpuasm_syntax::Symbols;
 
+use crate::decode::is_set;
 use crate::print::{Spelling, write_hex};
 use crate::{Instruction, Target};
 
 /// Writes instructions as source or as a listing.
 ///
 /// Each line of source is assembled again before it is written. Compiled code repeats itself, so
-/// the printer remembers its recent lines.
+/// the printer remembers its recent lines, and those that differ only in vector registers.
 pub struct Printer {
     symbols: Symbols<'static>,
     is_listing: bool,
     /// Each is an instruction's bytes, its size and wave size, a length, and text.
     lines: Vec<[u8; LINE]>,
+    /// The [`shape`]s that were found to assemble again, each with its hidden bits.
+    shapes: Vec<(u128, u128)>,
 }
 
 const LINE: usize = 96;
@@ -24,11 +29,12 @@ impl Printer {
     pub fn source(target: Target, code_bytes: usize) -> Self {
         let mut symbols = Symbols::default();
         target.define_symbols(&mut symbols);
-        let lines = (code_bytes / 64).clamp(1, 1 << 16).next_power_of_two();
+        let lines = (code_bytes / 64).clamp(1, 1 << 14).next_power_of_two();
         Self {
             symbols,
             is_listing: false,
             lines: vec![[0; LINE]; lines],
+            shapes: vec![(0, 0); lines],
         }
     }
 
@@ -46,16 +52,8 @@ impl Printer {
         if instruction.size > 12 {
             return self.write_afresh(instruction, None, out);
         }
-        let bits = instruction.bits() & !(u128::MAX << (8 * instruction.size));
-        let key = bits
-            | u128::from(instruction.size) << 96
-            | u128::from(instruction.target.wave_size()) << 104;
-        let hash =
-            (key as u64 ^ ((key >> 64) as u64).rotate_left(23)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let (key, slot) = (
-            key.to_le_bytes(),
-            (hash >> 44) as usize & (self.lines.len() - 1),
-        );
+        let key = key(instruction);
+        let (key, slot) = (key.to_le_bytes(), slot_of(key, self.lines.len()));
         let line = &self.lines[slot];
         let start = out.len();
         if line[..KEY] == key[..KEY] {
@@ -81,6 +79,13 @@ impl Printer {
         symbol: &[u8],
         out: &mut Vec<u8>,
     ) -> bool {
+        // All of a plain branch is its opcode and its target, so there is nothing to check.
+        if instruction.encoding() == "SOPP" && instruction.branch_distance().is_some() {
+            out.extend_from_slice(instruction.mnemonic().as_bytes());
+            out.push(b' ');
+            out.extend_from_slice(symbol);
+            return true;
+        }
         self.write_afresh(instruction, Some(symbol), out)
     }
 
@@ -97,68 +102,123 @@ impl Printer {
     }
 
     fn write_afresh(
-        &self,
+        &mut self,
         instruction: &Instruction,
         symbol: Option<&[u8]>,
         out: &mut Vec<u8>,
     ) -> bool {
         let start = out.len();
-        for plain in [false, true] {
-            instruction.write(Spelling { plain, symbol }, out);
-            if self.is_listing || self.complete(instruction, symbol.is_some(), start, out) {
-                return true;
-            }
-            out.truncate(start);
+        instruction.write(
+            Spelling {
+                plain: false,
+                symbol,
+            },
+            out,
+        );
+        if self.is_listing {
+            return true;
         }
-        false
+        let shape = shape(instruction).filter(|_| symbol.is_none());
+        let slot = shape.map(|shape| (shape, slot_of(shape, self.shapes.len())));
+        let mut hidden = match slot {
+            Some((shape, slot)) if self.shapes[slot].0 == shape => Some(self.shapes[slot].1),
+            _ => self.hidden_bits(instruction, symbol.is_some(), &out[start..]),
+        };
+        if let Some(((shape, slot), hidden)) = slot.zip(hidden) {
+            self.shapes[slot] = (shape, hidden);
+        }
+        if hidden.is_none() {
+            out.truncate(start);
+            instruction.write(
+                Spelling {
+                    plain: true,
+                    symbol,
+                },
+                out,
+            );
+            hidden = self.hidden_bits(instruction, symbol.is_some(), &out[start..]);
+        }
+        match hidden {
+            Some(0) => {}
+            Some(hidden) => write_hidden(hidden, out),
+            None => out.truncate(start),
+        }
+        hidden.is_some()
     }
 
-    /// Assembles the text at `start`, and adds the bits that it hides if that is all that it lacks.
-    fn complete(
+    /// Assembles `text`. Returns the bits of `instruction` that it hides, if it lacks no others.
+    fn hidden_bits(
         &self,
         instruction: &Instruction,
         has_symbol: bool,
-        start: usize,
-        out: &mut Vec<u8>,
-    ) -> bool {
-        let Ok(text) = str::from_utf8(&out[start..]) else {
-            return false;
-        };
-        let Ok(encoded) = instruction
+        text: &[u8],
+    ) -> Option<u128> {
+        let scope = self.symbols.at(self.symbols.moment());
+        let encoded = instruction
             .target
-            .parse(text, self.symbols.at(self.symbols.moment()))
-        else {
-            return false;
-        };
-        let mut ours = *encoded.padded_bytes();
-        if let Some(reference) = encoded.reference.filter(|_| has_symbol) {
+            .parse(str::from_utf8(text).ok()?, scope)
+            .ok()?;
+        let (mut ours, size) = (*encoded.padded_bytes(), instruction.bytes().len());
+        if let Some(reference) = encoded.reference {
             let field = reference.offset..reference.offset + reference.size;
             ours[field.clone()].copy_from_slice(&instruction.bytes[field]);
         }
-        if encoded.bytes().len() != instruction.bytes().len()
-            || has_symbol != encoded.reference.is_some()
-        {
-            return false;
-        }
-        let size = instruction.bytes().len();
-        let differences = ours
-            .first_chunk()
-            .map(|ours| u128::from_le_bytes(*ours) ^ instruction.bits());
-        let hidden = differences.map(|bits| bits & !u128::MAX.unbounded_shl(8 * size as u32));
-        let hidden = hidden.filter(|_| size <= 16 || ours[16..size] == instruction.bytes[16..size]);
-        match hidden {
-            Some(0) => true,
-            Some(hidden) if hidden & !encoded.free_bits() == 0 => {
-                // One modifier for each dword keeps the numbers short.
-                for (dword, bits) in (b'0'..).zip(hidden.to_le_bytes().as_chunks().0) {
-                    if *bits != [0; 4] {
-                        out.extend(b" hidden".iter().chain(&[dword, b':']));
-                        write_hex(u32::from_le_bytes(*bits).into(), out);
-                    }
-                }
-                true
-            }
+        let differences = u128::from_le_bytes(*ours.first_chunk()?) ^ instruction.bits();
+        let hidden = differences & !u128::MAX.unbounded_shl(8 * size as u32);
+        let is_complete = encoded.bytes().len() == size
+            && has_symbol == encoded.reference.is_some()
+            && hidden & !encoded.free_bits() == 0
+            && (size <= 16 || ours[16..size] == instruction.bytes[16..size]);
+        is_complete.then_some(hidden)
+    }
+}
+
+/// The bytes of an instruction of at most 12, with its size and its wave size.
+#[inline]
+fn key(instruction: &Instruction) -> u128 {
+    instruction.bits() & !(u128::MAX << (8 * instruction.size))
+        | u128::from(instruction.size) << 96
+        | u128::from(instruction.target.wave_size()) << 104
+}
+
+#[inline]
+fn slot_of(key: u128, slots: usize) -> usize {
+    let hash =
+        (key as u64 ^ ((key >> 64) as u64).rotate_left(23)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (hash >> 44) as usize & (slots - 1)
+}
+
+/// The key of `instruction` without the middle bits of its vector registers' numbers.
+///
+/// The assembler cares only whether such a number is odd or above 127, so what holds for one
+/// instruction holds for all of its shape. Pairs, matrices and exports have rules that compare
+/// registers, and so no shape.
+fn shape(instruction: &Instruction) -> Option<u128> {
+    let signature = instruction.form.signature();
+    if instruction.size > 12 || instruction.partner.is_some() || signature.has(WHOLE_ACCUMULATOR) {
+        return None;
+    }
+    let (mut shape, bits) = (key(instruction), instruction.bits());
+    for operand in signature.operands() {
+        let is_vector = match operand.kind {
+            _ if operand.enable.is_some() => return None,
+            Kind::Vector => !is_set(operand.scalar, bits),
+            Kind::Coded => operand.field.get(bits) >= 256,
             _ => false,
+        };
+        if is_vector {
+            shape &= !operand.field.place(0x7e);
+        }
+    }
+    Some(shape)
+}
+
+/// One modifier for each dword keeps the numbers short.
+fn write_hidden(hidden: u128, out: &mut Vec<u8>) {
+    for (dword, bits) in (b'0'..).zip(hidden.to_le_bytes().as_chunks().0) {
+        if *bits != [0; 4] {
+            out.extend(b" hidden".iter().chain(&[dword, b':']));
+            write_hex(u32::from_le_bytes(*bits).into(), out);
         }
     }
 }

@@ -20,8 +20,12 @@ fn cases() -> impl Iterator<Item = (Target, &'static str, &'static str, Vec<u8>)
 }
 
 fn source(target: Target, bytes: &[u8]) -> Option<(String, usize)> {
+    source_by(&mut Printer::source(target, 0), target, bytes)
+}
+
+fn source_by(printer: &mut Printer, target: Target, bytes: &[u8]) -> Option<(String, usize)> {
     let (instruction, mut text) = (target.decode(bytes)?, Vec::new());
-    let is_written = Printer::source(target, 0).write(&instruction, &mut text);
+    let is_written = printer.write(&instruction, &mut text);
     is_written.then(|| (String::from_utf8(text).unwrap(), instruction.bytes().len()))
 }
 
@@ -65,10 +69,12 @@ fn bits_that_llvm_hides_are_spelled_out() {
 fn a_flipped_bit_gives_a_source_of_those_bytes_or_none() {
     let mut sources = 0;
     for (target, _, _, bytes) in cases() {
+        // One printer for all, so that what it remembers is tested too.
+        let mut printer = Printer::source(target, 1 << 14);
         for bit in 0..8 * bytes.len() {
             let mut flipped = [&bytes[..], &[0x78, 0x56, 0x34, 0x12].repeat(4)].concat();
             flipped[bit / 8] ^= 1 << (bit % 8);
-            if let Some((text, size)) = source(target, &flipped) {
+            if let Some((text, size)) = source_by(&mut printer, target, &flipped) {
                 assert_eq!(
                     target.assemble(&text).unwrap().bytes(),
                     &flipped[..size],

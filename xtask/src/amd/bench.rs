@@ -1,6 +1,7 @@
 //! CPU time and memory against llvm-objdump and llvm-mc.
 
-use std::fs;
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
 
@@ -34,21 +35,23 @@ pub fn run(_: &Options, gpuasm: &Path) -> Result<()> {
             .context("nothing was extracted")?;
 
         // Both assemblers get the same text: the instructions, with nothing that only gpuasm reads.
-        let listing = process::text(&mut run("dis --listing", &object))?;
-        let lines = listing
-            .lines()
-            .filter_map(|line| Some(line.split_once("//")?.0.trim_end()));
-        let lines: Vec<_> = lines
-            .filter(|line| {
-                !line.contains(".l") && !line.contains(".h") && !line.contains("s0, v0, vcc")
-            })
-            .collect();
+        // It is streamed, because a child's peak memory starts at its parent's.
+        process::output(&mut run("dis --listing -o listing", &object))?;
         let source = folder.path().join("code.s");
-        fs::write(&source, lines.join("\n") + "\n")?;
-        heading(&format!(
-            "Thrust for {processor}: {} instructions",
-            lines.len()
-        ));
+        let (mut text, mut count) = (BufWriter::new(File::create(&source)?), 0);
+        for line in BufReader::new(File::open(folder.path().join("listing"))?).lines() {
+            // llvm-mc takes only one syntax for 16-bit registers, and refuses zero padding.
+            if let Some((line, _)) = line?.split_once("//")
+                && [".l", ".h", "s0, v0, vcc"]
+                    .iter()
+                    .all(|part| !line.contains(part))
+            {
+                writeln!(text, "{}", line.trim_end())?;
+                count += 1;
+            }
+        }
+        text.flush()?;
+        heading(&format!("Thrust for {processor}: {count} instructions"));
 
         let peer = median(tool("llvm-objdump")?.arg("-d").arg(&object), 1)?;
         row("llvm-objdump -d", peer, peer, None);

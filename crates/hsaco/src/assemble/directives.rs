@@ -171,7 +171,8 @@ impl<'a> Assembler<'a> {
             ".end" => self.reader.stop(),
             _ if IGNORED.contains(&&*kind) || kind.starts_with(".cfi_") => return Ok(()),
             _ => {
-                return self.data_directive(if kind == ".inst" { ".long" } else { name }, arguments);
+                return self
+                    .data_directive(if kind == ".inst" { ".long" } else { name }, arguments);
             }
         }
         cursor.end()

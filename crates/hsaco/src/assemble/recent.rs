@@ -39,7 +39,7 @@ impl<'a> Recent<'a> {
     pub fn new(text_bytes: usize) -> Self {
         Self(vec![
             Finished::default();
-            (text_bytes / 256).clamp(1, 1 << 15).next_power_of_two()
+            (text_bytes / 256).clamp(1, 1 << 14).next_power_of_two()
         ])
     }
 

@@ -22,6 +22,8 @@ struct Writer<'w, 't, 'p> {
     marks: Marks<'w>,
     wave_size: u32,
     is_raw: bool,
+    /// Room for the name of a branch target.
+    label: Vec<u8>,
 }
 
 pub fn write(plan: &Plan, functions: &[&[u8]], is_raw: bool, text: &mut Text) -> Result<(), Error> {
@@ -48,6 +50,7 @@ pub fn write(plan: &Plan, functions: &[&[u8]], is_raw: bool, text: &mut Text) ->
         marks: [].iter().peekable(),
         wave_size,
         is_raw,
+        label: Vec::new(),
     };
 
     let mut order: Vec<_> = (1..elf.sections.len()).collect();
@@ -220,9 +223,10 @@ impl<'w> Writer<'w, '_, '_> {
         ) {
             (Some(expression), _) => self.printer.write_with_symbol(instruction, expression, out),
             (None, Some(target)) => {
-                let mut label = Vec::new();
-                self.plan.write_label(target, &mut label);
-                self.printer.write_with_symbol(instruction, &label, out)
+                self.label.clear();
+                self.plan.write_label(target, &mut self.label);
+                self.printer
+                    .write_with_symbol(instruction, &self.label, out)
             }
             (None, None) => self.printer.write(instruction, out),
         };

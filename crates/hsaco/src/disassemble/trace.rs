@@ -82,7 +82,8 @@ impl Counter {
 /// What one pass over a section finds.
 #[derive(Default)]
 struct Found {
-    branches: Vec<(Placed, i64)>,
+    /// The offset of each branch, and its distance.
+    branches: Vec<(u64, i64)>,
     counters: Vec<Counter>,
     /// Instructions whose literals have relocations.
     relocated: Vec<Placed>,
@@ -154,7 +155,7 @@ fn scan(plan: &mut Plan, section: usize) -> Found {
                 _ => found.branches.extend(
                     instruction
                         .branch_distance()
-                        .map(|distance| (placed, distance)),
+                        .map(|distance| (placed.0, distance)),
                 ),
             }
         }
@@ -180,7 +181,7 @@ pub fn trace(plan: &mut Plan) {
         plan,
     };
     for (section, found) in found {
-        for ((offset, _), distance) in found.branches {
+        for (offset, distance) in found.branches {
             let target = (section, offset.wrapping_add_signed(distance));
             match (
                 tracer.plan.links.contains_key(&(section, offset)),

@@ -126,7 +126,8 @@ pub fn compiled(quick: bool) -> Result<()> {
         let name = target.chip().name;
         let mut builds = vec![(&[][..], "")];
         if name == target.chip().instruction_set && !quick {
-            builds.extend([(&["-O0", "-g"][..], "-")]);
+            // Unoptimised code needs flat addresses, which gfx6 lacks.
+            builds.extend((target.generation() > 6).then_some((&["-O0", "-g"][..], "-")));
             builds.extend(
                 (target.generation() >= 10 && target.with_wave_size(64).is_some())
                     .then_some((&["-mwavefrontsize64"][..], "+wavefrontsize64")),
