@@ -87,6 +87,7 @@ impl<'t> Sources<'t> {
                     .map_err(|cause| not_utf8(name, cause.as_bytes(), cause.utf8_error()))?,
             ),
         };
+        check_line_ends(name, text.as_bytes())?;
         let file = File {
             name: name.to_owned(),
             text,
@@ -252,8 +253,24 @@ pub(crate) fn line_around(text: &str, offset: usize) -> &str {
     text[start..end].trim_end_matches('\r')
 }
 
+/// Editors show a lone CR as a line end, so a comment before it would hide code unseen.
+fn check_line_ends(name: &str, bytes: &[u8]) -> Result<(), Error> {
+    let is_lone = |&at: &usize| !matches!(bytes.get(at + 1), None | Some(b'\n' | b'\r'));
+    let Some(at) = memchr::memchr_iter(b'\r', bytes).find(is_lone) else {
+        return Ok(());
+    };
+    let line = line_number(bytes, at);
+    Err(Error::message(format!(
+        "{name}:{line}: a line ends in a lone carriage return; save the file with LF or CRLF line ends"
+    )))
+}
+
+fn line_number(bytes: &[u8], offset: usize) -> usize {
+    memchr::memchr_iter(b'\n', &bytes[..offset]).count() + 1
+}
+
 fn not_utf8(name: &str, bytes: &[u8], cause: std::str::Utf8Error) -> Error {
-    let line = memchr::memchr_iter(b'\n', &bytes[..cause.valid_up_to()]).count() + 1;
+    let line = line_number(bytes, cause.valid_up_to());
     Error::message(format!(
         "{name}:{line}: the text is not UTF-8; save the file as UTF-8"
     ))

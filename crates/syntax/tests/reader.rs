@@ -64,6 +64,13 @@ fn refusal(text: &str) -> String {
 }
 
 #[test]
+fn a_lone_carriage_return_is_named() {
+    let message = refusal("a\r\n// comment\rb\n");
+    assert!(message.contains("test.s:2: a line ends in a lone carriage return"));
+    assert_eq!(instructions("a\r\r\nb\r"), "a / b");
+}
+
+#[test]
 fn comments_and_separators_follow_the_dialect() {
     assert_eq!(
         instructions("\u{feff}a 1 ; b\r\n# é\n/* x\n */ c/* y */2 // d\nl: e 4/2"),
