@@ -235,6 +235,37 @@ fn calls_that_return_a_fixed_distance_are_padded_alike() {
 }
 
 #[test]
+fn a_jump_table_that_no_attribute_declares_is_found() {
+    let text = dis(&fixture("addresses.sm_80"));
+    let lines = text
+        .lines()
+        .filter(|line| !line.contains("indirect_branch_targets"));
+    let undeclared: String = lines
+        .flat_map(|line| [line.split(" .targets").next().unwrap(), "\n"])
+        .collect();
+    let bytes = asm(&insert_before(&dis(&asm(&undeclared)), "S2R", NOP));
+    assert_eq!(attribute(&bytes, KERNEL, id::INDIRECT_BRANCH_TARGETS), None);
+    assert_eq!(
+        words(&bytes, &format!(".nv.constant2.{KERNEL}")),
+        [0xf0, 0x110, 0x130]
+    );
+
+    let blank = text.replace(
+        ".targets .L_e0, .L_100, .L_120",
+        &format!(".targets {KERNEL}, {KERNEL}, {KERNEL}"),
+    );
+    let bytes = asm(&insert_before(&dis(&asm(&blank)), "S2R", NOP));
+    assert_eq!(
+        attribute(&bytes, KERNEL, id::INDIRECT_BRANCH_TARGETS).unwrap(),
+        [0xe0, 0, 3, 0, 0, 0]
+    );
+    assert_eq!(
+        words(&bytes, &format!(".nv.constant2.{KERNEL}")),
+        [0xf0, 0x110, 0x130]
+    );
+}
+
+#[test]
 fn a_constant_that_equals_a_return_address_stays_a_number() {
     let text = dis(&fixture("addresses-lineinfo.sm_90"))
         .replace("LOP3.LUT R4, R0, 0x9, RZ, 0x3c, !PT", "MOV R4, 0x190");

@@ -39,6 +39,15 @@ fn text_and_model_give_the_same_bytes() {
 }
 
 #[test]
+fn nothing_is_added_to_a_file_with_no_functions() {
+    let text = ".target sm_90\n.elf executable, abi=7, os_abi=0x33, names=1, section_table=0x80\n\
+        .section 1, .shstrtab, strtab, size=0x20\n.section 2, .symtab, symtab, link=1, size=24\n.symbol 0, \"\", notype, local";
+    let bytes = asm(text);
+    assert_eq!(bytes.len(), 0x80 + 3 * 64);
+    assert!(asm(&dis(&bytes)) == bytes);
+}
+
+#[test]
 fn listings_are_those_of_cuobjdump() {
     for name in FIXTURES {
         let mut listing = Vec::new();

@@ -1,5 +1,7 @@
 //! Finds the code addresses that look like plain numbers: return addresses and jump tables.
 
+use std::collections::BTreeSet;
+
 use gpuasm_sass::{Instruction, NumberKind, OperandId, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -101,6 +103,7 @@ pub(super) fn trace(lifter: &mut Lifter, entries: &[usize]) {
             paths.starts.insert(from + 1);
         }
     }
+    tracer.undeclared_targets(&mut paths, &code, &transfers, lifter.code.len());
     let failed = tracer.run(&mut paths, &code, &transfers).err();
     if let Some(at) = failed {
         let mnemonic = code(at).map_or("", Instruction::mnemonic);
@@ -176,6 +179,69 @@ impl Tracer {
             }
         }
         Ok(())
+    }
+
+    /// Finds the targets of indirect branches that the file does not declare: CUDA 11.8 lists only zeros for
+    /// sm_90. A table reaches from the offset in its load to the next that any instruction names.
+    fn undeclared_targets(
+        &mut self,
+        paths: &mut Paths,
+        code: &Code,
+        transfers: &[usize],
+        length: usize,
+    ) {
+        let is_undeclared = |at: &usize| {
+            code(*at).is_some_and(|branch| matches!(branch.mnemonic(), "BRX" | "BRXU"))
+                && self.targets.get(at).is_none_or(Vec::is_empty)
+        };
+        let branches: Vec<_> = transfers.iter().copied().filter(is_undeclared).collect();
+        if branches.is_empty() {
+            return;
+        }
+        let offset_in_bank = |at: usize| {
+            let instruction = code(at)?;
+            trace::number(instruction, NumberKind::Bank)
+                .filter(|bank| bank.value == launch::FUNCTION_BANK.into())?;
+            Some(
+                trace::number(instruction, NumberKind::ConstantOffset)
+                    .map_or(0, |offset| offset.value as usize / 4),
+            )
+        };
+        let starts: BTreeSet<_> = (0..length).filter_map(offset_in_bank).collect();
+        for branch in branches {
+            let register = code(branch).and_then(|branch| trace::sources(branch).next());
+            let origins = register.and_then(|register| paths.origins(branch, register));
+            let Some(&[load]) = origins.as_ref().map(|origins| &origins.definitions[..]) else {
+                continue;
+            };
+            let Some(start) = offset_in_bank(load) else {
+                continue;
+            };
+            let end = starts
+                .range(start + 1..)
+                .next()
+                .copied()
+                .unwrap_or(usize::MAX)
+                .min(self.constants.len());
+            let mut table = self.constants.get(start..end).unwrap_or_default();
+            // A wider constant after the table may be aligned with zeros.
+            while let [rest @ .., 0] = table {
+                table = rest;
+            }
+            if table
+                .iter()
+                .all(|&offset| offset > 0 && offset % 16 == 0 && (offset as usize / 16) < length)
+            {
+                for &offset in table {
+                    paths
+                        .jumps
+                        .entry(offset as usize / 16)
+                        .or_default()
+                        .push(branch);
+                }
+                self.targets.insert(branch, table.into());
+            }
+        }
     }
 
     /// Notes the number that instruction `at` moves, if `is_address` accepts its position.

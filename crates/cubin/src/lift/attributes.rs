@@ -6,7 +6,7 @@ use super::{Lifter, offset_of};
 use crate::format::attribute::{self, Format, List, Record, id};
 use crate::format::index::Parts;
 use crate::format::{launch, words};
-use crate::{Attribute, Cubin, Tag, Value};
+use crate::{Attribute, Cubin, Label, Tag, Value};
 
 pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
     let Some(records) = cubin.attributes(parts) else {
@@ -153,11 +153,19 @@ fn tag_list(
 fn tag_branches(lifter: &mut Lifter, values: &[u32]) -> Option<()> {
     let mut branches = Vec::new();
     for (offset, targets) in attribute::indirect_branches(values)? {
+        // Zeros alone are no addresses: the compiler left the list blank.
+        let is_blank = targets.iter().all(|&target| target == 0);
         branches.push((
             offset,
             targets
                 .iter()
-                .map(|&target| lifter.label(target.into()))
+                .map(|&target| {
+                    if is_blank {
+                        Some(Label::START)
+                    } else {
+                        lifter.label(target.into())
+                    }
+                })
                 .collect::<Option<_>>()?,
         ));
     }

@@ -203,7 +203,7 @@ pub fn bank(editor: &Editor, number: u32, code: usize) -> Section<'static> {
 
 /// Adds all that `program` has and the file lacks.
 pub(super) fn missing(editor: &mut Editor, program: &Program, units: &mut [Unit]) -> Result<()> {
-    let is_new_file = editor.symbols.len() == 1;
+    let is_new_file = program.container.is_none() && editor.symbols.len() == 1;
     // Local symbols come first, so all sections do.
     for unit in units.iter_mut() {
         sections(editor, unit)?;
