@@ -3,6 +3,7 @@
 //! One pass reads the statements in order and gives each label its offset. The instructions of
 //! each function are then parsed in parallel.
 
+mod addresses;
 mod arguments;
 mod attributes;
 mod body;

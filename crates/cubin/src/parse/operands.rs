@@ -1,23 +1,18 @@
 //! What the names in an instruction stand for.
 
-use gpuasm_sass::{Instruction, Named, Names, Number, NumberKind};
+use gpuasm_sass::{Named, Names};
 use gpuasm_sass_hazards::StandIns;
-use gpuasm_syntax::{Diagnostic, Result, Scope, Term, Value, is_name_byte, unescape_name};
+use gpuasm_syntax::{Diagnostic, Result, Scope, Term, is_name_byte, unescape_name};
 use rustc_hash::FxHashMap;
 
+use super::addresses::{PLACEHOLDER, Pending, settle};
 use super::body::Body;
 use super::declarations::{Declared, Draft};
 use super::registers::require_room;
 use crate::complete::{PLACEHOLDER_DESCRIPTOR, USUAL_DESCRIPTOR};
 use crate::format::{launch, relocation};
 use crate::link::{dynamic_shared_symbol, shared_symbol};
-use crate::{
-    Addend, Function, Item, Label, Line, Program, Relocation, Space, SymbolRef, Tag, trace,
-};
-
-/// Stands for an address that is filled in later. It fits every field that can hold one, and shows
-/// which field that is.
-const PLACEHOLDER: i64 = 0x7ab0;
+use crate::{Function, Item, Line, Program, Space, Tag};
 
 /// What all functions of a source share.
 pub struct Globals {
@@ -28,6 +23,11 @@ pub struct Globals {
 }
 
 impl Globals {
+    /// The space of a function or variable of the source.
+    pub fn space(&self, name: &[u8]) -> Option<Space> {
+        Some(self.names.get(name)?.0)
+    }
+
     pub fn new<'f>(
         program: &Program,
         functions: impl Iterator<Item = &'f Function>,
@@ -78,22 +78,6 @@ impl Draft<'_> {
                 .unwrap_or(u32::MAX);
         }
     }
-}
-
-/// An operand whose meaning is settled once the instruction is known.
-enum Pending<'t> {
-    /// An address in this function, with the offset that the parser was given.
-    Code(Value<'t>, i64),
-    /// The offset of a parameter or a constant, which needs a constant bank around it.
-    InBank,
-    /// The address of a symbol, or one half of it.
-    Symbol {
-        name: Vec<u8>,
-        addend: i64,
-        half: Option<u32>,
-    },
-    /// One half of the address of a label of this function.
-    CodeHalf(Value<'t>, u32),
 }
 
 struct Resolver<'r, 's, 'a> {
@@ -405,156 +389,4 @@ pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> 
         body.items.push(Tag::DefaultDescriptor.into());
     }
     Ok(())
-}
-
-/// Ties the operand `text` of `line` to its label, or returns its relocation.
-fn settle(
-    body: &mut Body,
-    line: &mut Line,
-    text: &str,
-    pending: Pending,
-    undefined: Option<Diagnostic>,
-    scope: Scope,
-) -> Result<Option<Relocation>> {
-    let instruction = line.instruction;
-    let branch = trace::relative_number(&instruction);
-    let holding = |value| {
-        let number = instruction
-            .numbers()
-            .filter(|number| number.value == value && number.kind != NumberKind::Float)
-            .last();
-        number.ok_or_else(|| Diagnostic::error(text, "an address cannot stand here"))
-    };
-    let (name, addend, half) = match pending {
-        Pending::InBank
-            if instruction
-                .numbers()
-                .any(|number| number.kind == NumberKind::Bank) =>
-        {
-            return Ok(None);
-        }
-        Pending::InBank => {
-            let help = format!(
-                "write `c[BANK][{text}]` for what is stored there, or `offset({text})` for where that is"
-            );
-            return Err(
-                Diagnostic::error(text, "this is a place in a constant bank").with_help(help),
-            );
-        }
-        Pending::Code(value, offset) => {
-            match body.label(value, scope, text) {
-                Ok(label) => match branch {
-                    Some(branch) => point(line, branch, label, offset - i64::from(body.offset)),
-                    None => line.reference = Some((holding(offset)?.id, label)),
-                },
-                Err(_)
-                    if body.globals.raw
-                        && branch.is_none_or(|branch| branch.kind == NumberKind::Branch) => {}
-                Err(error) => return Err(error),
-            }
-            return Ok(None);
-        }
-        Pending::CodeHalf(value, half) => (
-            body.draft.function.name.clone(),
-            Some(Addend::Label(body.label(value, scope, text)?)),
-            Some(half),
-        ),
-        Pending::Symbol { name, addend, half } => {
-            (name, (addend != 0).then_some(Addend::Number(addend)), half)
-        }
-    };
-    if let Some(branch) = branch {
-        if name != body.draft.function.name || addend.is_some() || half.is_some() {
-            return Err(undefined.unwrap_or_else(|| {
-                Diagnostic::error(text, "a relative branch cannot leave its function")
-                    .with_help("call another function with CALL.ABS")
-            }));
-        }
-        point(line, branch, Label::START, -i64::from(body.offset));
-        return Ok(None);
-    }
-    let is_call = matches!(instruction.mnemonic(), "CALL" | "JMP");
-    // A function of the file that is being patched need not be in the source.
-    if let Some(error) = undefined.filter(|_| !is_call) {
-        return Err(error);
-    }
-    let space = body.globals.names.get(&name).map(|entry| entry.0);
-    // The instruction parser itself adds the 8 of `table+8` to a constant.
-    let in_bank = trace::number(&instruction, NumberKind::ConstantOffset)
-        .filter(|_| space == Some(Space::Constant) && addend.is_none());
-    let number = holding(PLACEHOLDER).or_else(|error| in_bank.ok_or(error))?;
-    let addend = addend
-        .or((number.value != PLACEHOLDER).then_some(Addend::Number(number.value - PLACEHOLDER)));
-    let instruction = instruction
-        .with_number(number.id, PLACEHOLDER)
-        .unwrap_or(instruction);
-    let cleared = instruction.with_number(number.id, 0);
-    let kind = match (
-        half,
-        number.kind,
-        cleared.and_then(|cleared| lowest_bit(instruction, cleared, number)),
-    ) {
-        (None, ..) if is_call => relocation::call(body.draft.target.sm()),
-        (Some(half), NumberKind::Integer, Some(32))
-            if !matches!(space, Some(Space::Constant | Space::Shared)) =>
-        {
-            half
-        }
-        (None, ..) if matches!(space, Some(Space::Global | Space::Code)) => {
-            return Err(
-                Diagnostic::error(text, "this address has 64 bits").with_help(format!(
-                    "move `32@lo({text})` and `32@hi({text})` into a pair of registers"
-                )),
-            );
-        }
-        (None, NumberKind::Integer, Some(32)) => relocation::ABS32_32,
-        (None, NumberKind::AddressOffset, Some(40)) => relocation::ABS24_40,
-        (None, NumberKind::ConstantOffset, Some(40)) => relocation::CONST_FIELD19_40,
-        (None, NumberKind::ConstantOffset, Some(38)) => relocation::CONST_FIELD21_38,
-        (None, NumberKind::ConstantOffset, Some(37)) => relocation::CONST_FIELD22_37,
-        _ => {
-            return Err(Diagnostic::error(
-                text,
-                "no relocation can put this address into this operand",
-            ));
-        }
-    };
-    line.instruction = cleared.unwrap_or(instruction);
-    // The linker puts in the bank as well.
-    if let Some(bank) = instruction
-        .numbers()
-        .find(|bank| bank.kind == NumberKind::Bank && number.kind == NumberKind::ConstantOffset)
-    {
-        line.instruction = line
-            .instruction
-            .with_number(bank.id, 0)
-            .unwrap_or(line.instruction);
-    }
-    Ok(Some(Relocation {
-        kind,
-        offset: 0,
-        symbol: SymbolRef::Name(name),
-        addend,
-    }))
-}
-
-/// Makes the relative `number` of `line` refer to `label`, which is `distance` bytes away.
-fn point(line: &mut Line, number: Number, label: Label, distance: i64) {
-    line.reference = Some((number.id, label));
-    let pointed = line
-        .instruction
-        .with_number(number.id, distance - trace::origin_of(number));
-    // Keeps the form, and so the meaning of the id, where a zero would be left out of the text.
-    line.instruction = pointed
-        .filter(|pointed| pointed.form() == line.instruction.form())
-        .unwrap_or(line.instruction);
-}
-
-/// Where the field of `number` starts, given an instruction with the placeholder in it and one with zero.
-fn lowest_bit(holding: Instruction, cleared: Instruction, number: Number) -> Option<u32> {
-    let bit = (holding.word() ^ cleared.word()).trailing_zeros();
-    // Only the instructions that load constants address them by the byte.
-    let counts_words = number.kind == NumberKind::ConstantOffset
-        && !matches!(cleared.mnemonic(), "LDC" | "ULDC" | "LDCU");
-    (bit + if counts_words { 2 } else { 0 }).checked_sub(PLACEHOLDER.trailing_zeros())
 }
