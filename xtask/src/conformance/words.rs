@@ -166,8 +166,17 @@ fn compare(set: InstructionSet, words: &[u128], nvdisasm: &Nvdisasm) -> Result<T
         }
         tally.same += 1;
         let statement = text.trim_end_matches([' ', ';']);
+        // The vendor's text does not say whether there is a hidden descriptor.
+        let mut source = Vec::new();
+        set.decode(word)
+            .inspect(|decoded| set.write_source(decoded, 0, None, &mut source));
+        let descriptor = if String::from_utf8(source)?.contains("?desc=") {
+            "?desc=UR4"
+        } else {
+            ""
+        };
         let again = set.parse(
-            &format!("[B------:R-:W-:-:S01] {statement} ?unaligned"),
+            &format!("[B------:R-:W-:-:S01] {statement} {descriptor} ?unaligned"),
             address.into(),
             &mut (),
         );

@@ -145,6 +145,9 @@ impl Guess {
             rules,
             ..Form::default()
         };
+        // Bit 91 extends the opcode. Two kinds of access can print alike, and must not become one form.
+        let is_access = base.reading.pieces.iter().any(|piece| piece.text() == "[");
+        let silent = if is_access { silent & !bit(91) } else { silent };
         // Where bit 109 is clear the reuse flags mean something else and print nothing, so no form may fix them.
         let flipped: u128 = base.flips.keys().map(|&position| bit(position)).sum();
         form.fixed = Pattern::of(
