@@ -21,7 +21,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let source = product::root().join("xtask/hardware/kernels.cu");
+    let folder = product::root().join("xtask/hardware");
     let gencode = |arch: &String| {
         format!(
             "-gencode=arch={},code={arch}",
@@ -30,16 +30,17 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let targets: Vec<_> = options.arch.iter().map(gencode).collect();
     let mut cargo = product::cargo("quick");
-    for (build, flag) in [
-        ("OPTIMISED", "-O3"),
-        ("DEBUG", "-G"),
-        ("LINEINFO", "-lineinfo"),
+    for (build, source, flag) in [
+        ("OPTIMISED", "kernels.cu", "-O3"),
+        ("DEBUG", "kernels.cu", "-G"),
+        ("LINEINFO", "kernels.cu", "-lineinfo"),
+        ("TIMED", "timed.cu", "-O3"),
     ] {
         let mut arguments = vec!["-fatbin", flag];
         arguments.extend(targets.iter().map(String::as_str));
         cargo.env(
             format!("GPUASM_FATBIN_{build}"),
-            kernels::nvcc(&source, &arguments, "kernels.fatbin")?,
+            kernels::nvcc(&folder.join(source), &arguments, "kernels.fatbin")?,
         );
     }
     let program = product::build(cargo.args(["--package", "gpuasm-hardware"]))?;

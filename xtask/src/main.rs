@@ -7,6 +7,7 @@ mod conformance;
 mod corpus;
 mod hardware;
 mod kernels;
+mod latencies;
 mod learn;
 mod measure;
 mod nops;
@@ -26,6 +27,12 @@ enum Task {
     /// Derive the instruction descriptions of targets from the vendor's disassembler
     Learn {
         /// Targets, such as sm_90a, parents first; or such as gfx942, with `gfx` for all of AMD's
+        #[arg(required = true)]
+        targets: Vec<String>,
+    },
+    /// Derive the latency models of targets from the control codes that ptxas writes
+    Latencies {
+        /// Targets that have a model of their own, such as sm_90
         #[arg(required = true)]
         targets: Vec<String>,
     },
@@ -49,6 +56,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Learn { targets } if targets[0].starts_with("gfx") => amd::learn::learn(&targets),
         Task::Learn { targets } => targets.iter().try_for_each(|target| learn::learn(target)),
+        Task::Latencies { targets } => latencies::derive(&targets),
         Task::Conformance(options) => conformance::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Hardware(options) => hardware::run(&options),

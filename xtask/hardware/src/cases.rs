@@ -35,6 +35,15 @@ pub const CASES: &[(&str, Case)] = &[
         ensure!(cubin.len() > compiled.cubin.len(), "the code has not grown");
         Ok((cubin, MARK))
     }),
+    ("with computed control codes", |compiled| {
+        Ok((
+            assemble(
+                &crate::control_codes::strip(&compiled.source()?),
+                &AssembleOptions::default(),
+            )?,
+            MARK,
+        ))
+    }),
     ("with a changed constant", |compiled| {
         Ok((
             assemble(&remark(&compiled.source()?), &AssembleOptions::default())?,
@@ -85,7 +94,7 @@ impl Compiled {
         })
     }
 
-    fn source(&self) -> Result<String> {
+    pub fn source(&self) -> Result<String> {
         self.source_of(Vec::new())
     }
 

@@ -1,6 +1,7 @@
 //! The GPU, through a driver that is loaded at run time.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use cudarc::driver::{
@@ -60,9 +61,20 @@ impl Gpu {
         &self,
         module: &Arc<CudaModule>,
         kernel: &str,
-        (blocks, threads): ([u32; 2], u32),
+        shape: ([u32; 2], u32),
         arguments: &mut [Argument],
     ) -> Result<()> {
+        self.time(module, kernel, shape, arguments).map(drop)
+    }
+
+    /// Does what [`launch`](Self::launch) does, and returns the time from the launch to the kernel's end.
+    pub fn time(
+        &self,
+        module: &Arc<CudaModule>,
+        kernel: &str,
+        (blocks, threads): ([u32; 2], u32),
+        arguments: &mut [Argument],
+    ) -> Result<Duration> {
         let stream = self.0.default_stream();
         let function = module.load_function(kernel)?;
         let (mut buffers, mut maps) = (Vec::new(), Vec::new());
@@ -94,16 +106,19 @@ impl Gpu {
             block_dim: (threads, 1, 1),
             shared_mem_bytes: 0,
         };
+        self.0.synchronize()?;
+        let start = Instant::now();
         // SAFETY: the kernels are the project's own and take these arguments. If one is assembled
         // wrongly, the harm is to this process, which runs nothing else.
         unsafe { launch.launch(shape) }?;
         self.0.synchronize()?;
+        let time = start.elapsed();
         for (argument, buffer) in arguments.iter_mut().zip(&buffers) {
             if let Argument::Buffer(words) = argument {
                 stream.memcpy_dtoh(buffer, &mut **words)?;
             }
         }
-        Ok(())
+        Ok(time)
     }
 }
 

@@ -4,6 +4,7 @@
 //! process of its own, since a faulty kernel ends its context and may never return.
 
 mod cases;
+mod control_codes;
 mod examples;
 mod expected;
 mod gpu;
@@ -71,6 +72,14 @@ fn run_all() -> Result<()> {
     for name in examples::names_for(sm) {
         record(format!("examples/nvidia/{name}.sass"), check_example(name));
     }
+    record(
+        "the latency model".into(),
+        control_codes::measure_latencies(&gpu),
+    );
+    record(
+        "timed kernels with computed control codes".into(),
+        control_codes::compare_times(&gpu),
+    );
     let passed = outcomes.iter().filter(|&&is_ok| is_ok).count();
     println!("{passed} of {} passed", outcomes.len());
     ensure!(passed == outcomes.len(), "some kernels failed");

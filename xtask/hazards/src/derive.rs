@@ -12,7 +12,7 @@ use gpuasm_sass_hazards::observe::{Dependence, dependences};
 use rustc_hash::FxHashMap;
 
 /// Stalls for one dependence alone that make its distance a need.
-const PROOFS: u64 = 4;
+pub const PROOFS: u64 = 4;
 /// A stall of this length is never just a unit's rate of issue.
 const TELLING_STALL: u8 = 3;
 /// The longest gap that is learned between instructions that share no register.
@@ -32,13 +32,19 @@ impl Default for Counts {
 
 impl Counts {
     fn shortest(&self) -> usize {
-        self.0.iter().position(|&count| count > 0).unwrap_or(self.0.len())
+        self.0
+            .iter()
+            .position(|&count| count > 0)
+            .unwrap_or(self.0.len())
     }
 
     /// The shortest distance that is not rare beside the next. A rare one may hold for one operand only.
     fn usual(&self) -> usize {
         let shortest = self.shortest();
-        let is_rare = self.0.get(shortest + 1).is_some_and(|&next| self.0[shortest] * 100 < next);
+        let is_rare = self
+            .0
+            .get(shortest + 1)
+            .is_some_and(|&next| self.0[shortest] * 100 < next);
         shortest + usize::from(is_rare)
     }
 }
@@ -57,7 +63,12 @@ struct Signals {
 }
 
 fn key(dependence: &Dependence) -> Key {
-    (dependence.hazard, dependence.register.file, dependence.first.1, dependence.second.1)
+    (
+        dependence.hazard,
+        dependence.register.file,
+        dependence.first.1,
+        dependence.second.1,
+    )
 }
 
 /// A write after a write shows nothing if a read between them kept them apart.
@@ -72,7 +83,10 @@ pub type Corpus<'c> = &'c dyn Fn(&mut dyn FnMut(Kernel));
 pub fn model(corpus: Corpus) -> String {
     let mut text = classes(corpus);
     let model: &'static Model = Box::leak(Box::new(Model::parse(&text)));
-    let (mut distances, mut nearest) = (FxHashMap::<Key, Counts>::default(), FxHashMap::<Key, u32>::default());
+    let (mut distances, mut nearest) = (
+        FxHashMap::<Key, Counts>::default(),
+        FxHashMap::<Key, u32>::default(),
+    );
     corpus(&mut |kernel| {
         dependences(&Kernel { model, ..kernel }, |dependence| {
             let near = nearest.entry(key(dependence)).or_insert(u32::MAX);
@@ -85,8 +99,17 @@ pub fn model(corpus: Corpus) -> String {
     let proofs = proofs(corpus, model, &distances);
     let mut rows = BTreeMap::<_, Vec<_>>::new();
     for (&(hazard, file, first, second), counts) in &distances {
-        let proofs = proofs.get(&(hazard, file, first, second)).copied().unwrap_or(0);
-        rows.entry((hazard, file, first)).or_default().push(Seen { second, shortest: nearest[&(hazard, file, first, second)] as usize, usual: counts.usual(), times: counts.0[counts.shortest()], proofs });
+        let proofs = proofs
+            .get(&(hazard, file, first, second))
+            .copied()
+            .unwrap_or(0);
+        rows.entry((hazard, file, first)).or_default().push(Seen {
+            second,
+            shortest: nearest[&(hazard, file, first, second)] as usize,
+            usual: counts.usual(),
+            times: counts.0[counts.shortest()],
+            proofs,
+        });
     }
     write_rows(model, &rows, &mut text);
     text
@@ -98,10 +121,20 @@ fn classes(corpus: Corpus) -> String {
     let mut gaps = FxHashMap::<(ClassId, ClassId), Counts>::default();
     corpus(&mut |kernel| {
         dependences(&kernel, |dependence| {
-            let (class, between) = (dependence.first.1.class(), dependence.first.0 + 1..=dependence.second.0);
-            if dependence.certain && dependence.hazard == Hazard::Raw && class == dependence.second.1.class() && !class.class().variable {
-                let waits = |instruction: &Instruction| instruction.control().wait != 0 || instruction.mnemonic() == "DEPBAR";
-                classes.entry(class).or_default().forwards |= !kernel.code[between].iter().flatten().any(waits);
+            let (class, between) = (
+                dependence.first.1.class(),
+                dependence.first.0 + 1..=dependence.second.0,
+            );
+            if dependence.certain
+                && dependence.hazard == Hazard::Raw
+                && class == dependence.second.1.class()
+                && !class.class().variable
+            {
+                let waits = |instruction: &Instruction| {
+                    instruction.control().wait != 0 || instruction.mnemonic() == "DEPBAR"
+                };
+                classes.entry(class).or_default().forwards |=
+                    !kernel.code[between].iter().flatten().any(waits);
             }
         });
         let (mut recent, mut now) = (Vec::<(ClassId, usize)>::new(), 0);
@@ -117,7 +150,10 @@ fn classes(corpus: Corpus) -> String {
             signals.stalls.0[usize::from(control.stall)] += 1;
             signals.signalled |= control.write.is_some();
             signalling[usize::from(class.class().results)] |= control.write.is_some();
-            if !class.class().variable && !present.contains(&class) && instruction.registers().any(|used| used.written) {
+            if !class.class().variable
+                && !present.contains(&class)
+                && instruction.registers().any(|used| used.written)
+            {
                 present.push(class);
             }
             recent.retain(|&(_, issued)| now - issued <= LONGEST_GAP);
@@ -134,34 +170,59 @@ fn classes(corpus: Corpus) -> String {
             signals.signalling_kernels += u64::from(signalling[usize::from(class.class().results)]);
         }
     });
-    let mut text = String::from("\n# fixed|variable CLASS LEAST-STALL [forwards] [optional]  # instructions seen\n");
+    let mut text = String::from(
+        "\n# fixed|variable CLASS LEAST-STALL [forwards] [optional]  # instructions seen\n",
+    );
     for (id, seen) in &classes {
         let is_optional = seen.signalled && seen.signalling_kernels < seen.kernels;
         let is_variable = id.class().variable || seen.signalled && !is_optional;
         let kind = if is_variable { "variable" } else { "fixed" };
-        let forwards = if seen.signalled && seen.forwards { " forwards" } else { "" };
+        let forwards = if seen.signalled && seen.forwards {
+            " forwards"
+        } else {
+            ""
+        };
         let optional = if is_optional { " optional" } else { "" };
-        let (name, stall, count) = (id.class().name, seen.stalls.shortest(), seen.stalls.0.iter().sum::<u64>());
+        let (name, stall, count) = (
+            id.class().name,
+            seen.stalls.shortest(),
+            seen.stalls.0.iter().sum::<u64>(),
+        );
         text += &format!("{kind} {name} {stall}{forwards}{optional}  # {count}\n");
     }
     text.push_str("\n# gap FIRST SECOND CYCLES  # times seen\n");
     for ((first, second), counts) in gaps.into_iter().collect::<BTreeMap<_, _>>() {
         let gap = counts.shortest();
-        if gap > classes[&first].stalls.shortest() && counts.0[gap] >= GAP_PROOFS && counts.0[gap] * 4 >= counts.0[gap + 1] {
-            text += &format!("gap {} {} {gap}  # {}\n", first.class().name, second.class().name, counts.0[gap]);
+        if gap > classes[&first].stalls.shortest()
+            && counts.0[gap] >= GAP_PROOFS
+            && counts.0[gap] * 4 >= counts.0[gap + 1]
+        {
+            text += &format!(
+                "gap {} {} {gap}  # {}\n",
+                first.class().name,
+                second.class().name,
+                counts.0[gap]
+            );
         }
     }
     text
 }
 
 /// For each kind of dependence, the kernels in which ptxas stalled for it and for nothing else.
-fn proofs(corpus: Corpus, model: &'static Model, distances: &FxHashMap<Key, Counts>) -> FxHashMap<Key, u64> {
+fn proofs(
+    corpus: Corpus,
+    model: &'static Model,
+    distances: &FxHashMap<Key, Counts>,
+) -> FxHashMap<Key, u64> {
     let mut proofs = FxHashMap::<Key, u64>::default();
     corpus(&mut |kernel| {
         let kernel = Kernel { model, ..kernel };
         let mut tight = Vec::new();
         dependences(&kernel, |dependence| {
-            if distances.get(&key(dependence)).is_some_and(|counts| dependence.distance as usize <= counts.usual()) {
+            if distances
+                .get(&key(dependence))
+                .is_some_and(|counts| dependence.distance as usize <= counts.usual())
+            {
                 tight.push(*dependence);
             }
         });
@@ -171,15 +232,22 @@ fn proofs(corpus: Corpus, model: &'static Model, distances: &FxHashMap<Key, Coun
             // A result explains a stall better than an overwrite does.
             let best = reasons.iter().map(|reason| reason.hazard).min();
             let reasons = || reasons.iter().filter(|reason| Some(reason.hazard) == best);
-            let Some(one) = reasons().find(|reason| is_evidence(reason)) else { continue };
-            let is_stalled = kernel.code[one.last].is_some_and(|last| ClassId::of(&last).class().stall == 0 && last.control().stall >= TELLING_STALL.min(one.distance.max(2) as u8));
+            let Some(one) = reasons().find(|reason| is_evidence(reason)) else {
+                continue;
+            };
+            let is_stalled = kernel.code[one.last].is_some_and(|last| {
+                ClassId::of(&last).class().stall == 0
+                    && last.control().stall >= TELLING_STALL.min(one.distance.max(2) as u8)
+            });
             if is_stalled && reasons().all(|other| other.first.0 == one.first.0) {
                 proved.extend(reasons().filter(|reason| is_evidence(reason)).map(key));
             }
         }
         proved.sort_unstable();
         proved.dedup();
-        proved.into_iter().for_each(|key| *proofs.entry(key).or_default() += 1);
+        proved
+            .into_iter()
+            .for_each(|key| *proofs.entry(key).or_default() += 1);
     });
     proofs
 }
@@ -199,56 +267,137 @@ impl Seen {
 }
 
 fn write_rows(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, text: &mut String) {
-    let longest_proved = |row: &[Seen]| row.iter().filter(|seen| seen.is_proved()).map(|seen| seen.usual).max();
+    let longest_proved = |row: &[Seen]| {
+        row.iter()
+            .filter(|seen| seen.is_proved())
+            .map(|seen| seen.usual)
+            .max()
+    };
     let is_matrix = |port: Port, file| port.class().class().matrix && file == File::General;
     text.push_str("\n# HAZARD FILE FIRST SECOND SAFE LEAST  # times seen at the shortest distance, kernels that stall for it\n");
     for (&(hazard, file, first), row) in rows {
         if !model.is_timed(first.class()) && (hazard != Hazard::War || file == File::General) {
             // A scoreboard does the work here, but ptxas may stall as well.
-            let mut stalled: Vec<_> = row.iter().filter(|seen| hazard == Hazard::Raw && seen.is_proved() && seen.shortest > 2).collect();
+            let mut stalled: Vec<_> = row
+                .iter()
+                .filter(|seen| hazard == Hazard::Raw && seen.is_proved() && seen.shortest > 2)
+                .collect();
             stalled.sort_by_key(|seen| seen.second);
-            text.extend(stalled.first().map(|_| format!("raw {} {first} * 0 0\n", file.prefix())));
-            text.extend(stalled.iter().map(|seen| format!("raw {} {first} {} {} 0  # {} {}\n", file.prefix(), seen.second, seen.shortest, seen.times, seen.proofs)));
+            text.extend(
+                stalled
+                    .first()
+                    .map(|_| format!("raw {} {first} * 0 0\n", file.prefix())),
+            );
+            text.extend(stalled.iter().map(|seen| {
+                format!(
+                    "raw {} {first} {} {} 0  # {} {}\n",
+                    file.prefix(),
+                    seen.second,
+                    seen.shortest,
+                    seen.times,
+                    seen.proofs
+                )
+            }));
             continue;
         }
         // For a pair that was never seen: more than any result of this kind was seen to need.
-        let results = rows.iter().filter(|((kind, other_file, other), _)| (*kind, *other_file) == (Hazard::Raw, file) && !is_matrix(*other, file) && model.is_timed(other.class()));
-        let any_result = results.filter_map(|(_, row)| longest_proved(row)).max().unwrap_or(15);
-        let own_result = rows.get(&(Hazard::Raw, file, first)).and_then(|row| longest_proved(row));
+        let results = rows.iter().filter(|((kind, other_file, other), _)| {
+            (*kind, *other_file) == (Hazard::Raw, file)
+                && !is_matrix(*other, file)
+                && model.is_timed(other.class())
+        });
+        let any_result = results
+            .filter_map(|(_, row)| longest_proved(row))
+            .max()
+            .unwrap_or(15);
+        let own_result = rows
+            .get(&(Hazard::Raw, file, first))
+            .and_then(|row| longest_proved(row));
         let default = match (hazard, is_matrix(first, file)) {
             (Hazard::War, true) => longest_proved(row).unwrap_or(0).max(15),
             (Hazard::War, false) => longest_proved(row).unwrap_or(0).clamp(2, 4),
             (_, true) => own_result.map_or(LONGEST_LATENCY.into(), |cycles| cycles + 8),
-            (_, false) => own_result.map_or(15, |cycles| cycles + 2).min(15).max(any_result).max(own_result.unwrap_or(0)),
+            (_, false) => own_result
+                .map_or(15, |cycles| cycles + 2)
+                .min(15)
+                .max(any_result)
+                .max(own_result.unwrap_or(0)),
         }
         .min(LONGEST_LATENCY.into());
 
         // Only a read that comes too soon is reported, and on the tensor cores also a write.
-        let is_reported = (hazard == Hazard::Raw || hazard == Hazard::Waw && is_matrix(first, file)) && file != File::Barrier;
+        let is_reported = (hazard == Hazard::Raw
+            || hazard == Hazard::Waw && is_matrix(first, file))
+            && file != File::Barrier;
         let floor = |role: Option<Role>| {
-            let is_alike = |seen: &&Seen| if role == Some(Role::Guard) { seen.second.role() == Role::Guard } else { true };
+            let is_alike = |seen: &&Seen| {
+                if role == Some(Role::Guard) {
+                    seen.second.role() == Role::Guard
+                } else {
+                    true
+                }
+            };
             let alike = || row.iter().filter(is_alike);
-            let shortest = alike().map(|seen| seen.shortest).min().filter(|_| is_reported && alike().any(Seen::is_proved)).unwrap_or(0);
+            let shortest = alike()
+                .map(|seen| seen.shortest)
+                .min()
+                .filter(|_| is_reported && alike().any(Seen::is_proved))
+                .unwrap_or(0);
             match role {
                 Some(Role::Guard) => shortest.saturating_sub(1),
                 Some(Role::High | Role::Addend) if !is_matrix(first, file) => shortest.min(2),
                 _ if is_matrix(first, file) => shortest / 2,
-                _ => row.iter().filter(|seen| seen.second.role() != Role::High).map(|seen| seen.shortest).min().unwrap_or(0).min(if shortest == 0 { 0 } else { 4 }),
+                _ => row
+                    .iter()
+                    .filter(|seen| seen.second.role() != Role::High)
+                    .map(|seen| seen.shortest)
+                    .min()
+                    .unwrap_or(0)
+                    .min(if shortest == 0 { 0 } else { 4 }),
             }
         };
         let mut line = |second: &str, safe: usize, least: usize, origin: &str| {
-            *text += &format!("{} {} {first} {second} {safe} {least}{origin}\n", hazard.name(), file.prefix());
+            *text += &format!(
+                "{} {} {first} {second} {safe} {least}{origin}\n",
+                hazard.name(),
+                file.prefix()
+            );
         };
-        for (second, role) in [("*", None), ("*.high", Some(Role::High)), ("*.addend", Some(Role::Addend)), ("*.guard", Some(Role::Guard))] {
-            if role.is_none() || floor(role) != floor(None) && (role == Some(Role::Guard)) == matches!(file, File::Predicate | File::UniformPredicate) {
+        for (second, role) in [
+            ("*", None),
+            ("*.high", Some(Role::High)),
+            ("*.addend", Some(Role::Addend)),
+            ("*.guard", Some(Role::Guard)),
+        ] {
+            if role.is_none()
+                || floor(role) != floor(None)
+                    && (role == Some(Role::Guard))
+                        == matches!(file, File::Predicate | File::UniformPredicate)
+            {
                 line(second, default, floor(role), "");
             }
         }
-        let mut row: Vec<&Seen> = row.iter().filter(|seen| seen.is_proved() && is_reported || seen.usual < default || seen.proofs > 0 && seen.usual > default && hazard == Hazard::Raw).collect();
+        let mut row: Vec<&Seen> = row
+            .iter()
+            .filter(|seen| {
+                seen.is_proved() && is_reported
+                    || seen.usual < default
+                    || seen.proofs > 0 && seen.usual > default && hazard == Hazard::Raw
+            })
+            .collect();
         row.sort_by_key(|seen| seen.second);
         for seen in row {
-            let least = if seen.is_proved() && is_reported { seen.shortest } else { floor(Some(seen.second.role())).min(seen.shortest) };
-            line(&seen.second.to_string(), seen.usual, least, &format!("  # {} {}", seen.times, seen.proofs));
+            let least = if seen.is_proved() && is_reported {
+                seen.shortest
+            } else {
+                floor(Some(seen.second.role())).min(seen.shortest)
+            };
+            line(
+                &seen.second.to_string(),
+                seen.usual,
+                least,
+                &format!("  # {} {}", seen.times, seen.proofs),
+            );
         }
     }
 }

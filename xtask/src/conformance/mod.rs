@@ -29,6 +29,7 @@ const STEPS: &[(&str, Step)] = &[
     ("edits", edits::run),
     ("scratch", scratch::run),
     ("containers", containers::run),
+    ("hazards", crate::latencies::conformance),
     ("ptx", crate::ptx::conformance),
 ];
 

@@ -6,13 +6,25 @@ use gpuasm_sass::File;
 use crate::Kernel;
 use crate::flight::{Flight, Pending, Rules};
 use crate::model::Scope;
-use crate::summary::{Action, EVERY_SCOREBOARD, Op, Summary};
+use crate::summary::{Action, EVERY_SCOREBOARD, GROUP_SCOREBOARD, Op, Summary};
 
 struct Waits<'s> {
     summary: &'s Summary,
     rules: Rules,
     /// The waits of each instruction. They only grow.
     waits: Vec<u8>,
+}
+
+/// `WARPGROUP.DEPBAR` has no room for waits. It has no operands either, so it needs none.
+fn takes_waits(op: &Op) -> bool {
+    op.open
+        && !matches!(
+            op.action,
+            Action::Depbar {
+                scoreboard: Some(GROUP_SCOREBOARD),
+                ..
+            }
+        )
 }
 
 /// Whether `op` must wait for `pending` although they share no register.
@@ -58,7 +70,7 @@ impl Forward for Waits<'_> {
             let op = &summary.ops[at];
             flight.wait(self.waits[at]);
             // A written code cannot take a wait, but an open one after the producer can.
-            let waiter = if op.open { Some(at) } else { last_open };
+            let waiter = if takes_waits(op) { Some(at) } else { last_open };
             if let Some(waiter) = waiter {
                 let can_wait =
                     |pending: &&Pending| op.open || !(waiter..at).contains(&(pending.at as usize));
@@ -68,7 +80,7 @@ impl Forward for Waits<'_> {
                         .filter(can_wait)
                         .map_or(mask, |pending| self.add_to(mask, pending))
                 });
-                if op.open
+                if takes_waits(op)
                     && (op.variable
                         || op.action != Action::None
                         || op.class.class().switches
@@ -84,7 +96,7 @@ impl Forward for Waits<'_> {
                 flight.retain(|pending| pending.covers & mask == 0 || !can_wait(&pending));
             }
             flight.issue(summary, &self.rules, at, op);
-            if op.open {
+            if takes_waits(op) {
                 last_open = Some(at);
             }
         }
@@ -107,7 +119,7 @@ pub fn place(kernel: &Kernel, summary: &mut Summary) {
         .iter()
         .enumerate()
         .map(|(at, op)| {
-            if op.open && follows_foreign(at) {
+            if takes_waits(op) && follows_foreign(at) {
                 EVERY_SCOREBOARD
             } else {
                 op.control.wait
