@@ -35,15 +35,6 @@ pub const CASES: &[(&str, Case)] = &[
         ensure!(cubin.len() > compiled.cubin.len(), "the code has not grown");
         Ok((cubin, MARK))
     }),
-    ("with computed control codes", |compiled| {
-        Ok((
-            assemble(
-                &crate::control_codes::strip(&compiled.source()?),
-                &AssembleOptions::default(),
-            )?,
-            MARK,
-        ))
-    }),
     ("with a changed constant", |compiled| {
         Ok((
             assemble(&remark(&compiled.source()?), &AssembleOptions::default())?,
@@ -136,7 +127,7 @@ impl Compiled {
     }
 }
 
-fn without_control_codes(source: &str) -> String {
+pub fn without_control_codes(source: &str) -> String {
     let strip = |line: &str| match line.split_once(']') {
         Some((_, rest)) if nops::is_instruction(line) => rest.replace(".reuse", ""),
         _ => line.to_owned(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use gpuasm::{AssembleOptions, Input};
 
-use crate::cases::{Compiled, assemble};
+use crate::cases::{Compiled, assemble, without_control_codes};
 use crate::gpu::{Argument, Gpu};
 
 /// The kernels of `timed.cu`, and how they are launched.
@@ -35,21 +35,10 @@ const PAIRS: &[(&str, &str)] = &[
     ("ISETP.NE.AND P0, PT, R4, R5, PT", "@P0 MOV R8, R5"),
 ];
 
-/// `source` without its control codes and `.reuse` flags.
-pub fn strip(source: &str) -> String {
-    let bare = source.lines().map(|line| {
-        line.trim_start()
-            .strip_prefix("[B")
-            .and_then(|rest| rest.split_once("] "))
-            .map_or(line, |(_, statement)| statement)
-    });
-    bare.collect::<Vec<_>>().join("\n").replace(".reuse", "")
-}
-
 /// Runs the kernels of `timed.cu` with both kinds of codes, and prints their times.
 pub fn compare_times(gpu: &Gpu) -> Result<()> {
     let source = Compiled::for_gpu(FATBIN, gpu.sm()?)?.source()?;
-    let [written, computed] = [source.clone(), strip(&source)]
+    let [written, computed] = [source.clone(), without_control_codes(&source)]
         .map(|source| assemble(&source, &AssembleOptions::default()));
     let (written, computed) = (written?, computed?);
     ensure!(written != computed, "no control code has changed");
