@@ -156,12 +156,15 @@ pub fn derive(targets: &[String]) -> Result<()> {
         let sm = nvidia::sm_number(target)?;
         let mut command = Command::new(&program);
         command.arg("derive").arg(compiled_probes(sm)?);
-        command.args(
-            kernels::cubins(false)?
-                .into_iter()
-                .filter(|cubin| cubin.sm == sm)
-                .map(|cubin| cubin.path),
-        );
+        // nvcc no longer compiles for the others.
+        if sm >= 75 && sm != 101 {
+            let arch = format!("sm_{sm}{}", if sm >= 90 { "a" } else { "" });
+            command.args(
+                kernels::for_targets(&[&arch], true)?
+                    .into_iter()
+                    .map(|cubin| cubin.path),
+            );
+        }
         let model = process::output(command.arg("--").args(corpus::cubins(sm)?))?;
         fs::write(
             product::root().join(format!("crates/sass-hazards/model/sm_{sm}.txt")),

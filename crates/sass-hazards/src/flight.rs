@@ -368,10 +368,15 @@ impl Flight {
     ///
     /// What was pending at a call comes back by the edge that resumes after it, and not by those
     /// that return, which would take it to every other caller too.
-    pub fn join(&mut self, rules: &Rules, edge: &Edge, from: &Self) -> bool {
+    ///
+    /// An access under the guard `failed` has not happened on this way.
+    pub fn join(&mut self, rules: &Rules, edge: &Edge, from: &Self, failed: GuardCode) -> bool {
+        let is_over = |pending: &Pending| {
+            pending.barred || failed != GuardCode::NONE && pending.guard == failed
+        };
         if self.pending.is_empty()
             && edge.kind <= EdgeKind::Jump
-            && !from.pending.iter().any(|pending| pending.barred)
+            && !from.pending.iter().any(is_over)
         {
             self.clone_from(from);
             return !from.pending.is_empty();
@@ -379,7 +384,7 @@ impl Flight {
         let arriving = from
             .pending
             .iter()
-            .filter(|pending| !pending.barred)
+            .filter(|pending| !is_over(pending))
             .filter_map(|&pending| match edge.kind {
                 EdgeKind::Next | EdgeKind::Jump => Some(pending),
                 EdgeKind::Call => Some(Pending {

@@ -14,7 +14,7 @@ const LEAST_FOUND: f64 = 0.99;
 const MOST_STALLS: f64 = 1.05;
 /// Places that are tried for each fault, and failures that are shown.
 const TRIES: usize = 60;
-const SHOWN: usize = 12;
+const SHOWN: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Count {

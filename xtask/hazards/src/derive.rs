@@ -7,12 +7,15 @@ use std::collections::BTreeMap;
 
 use gpuasm_sass::{File, Instruction};
 use gpuasm_sass_hazards::Kernel;
-use gpuasm_sass_hazards::model::{ClassId, Hazard, LONGEST_LATENCY, Model, Port, Role};
+use gpuasm_sass_hazards::model::{
+    ClassId, Hazard, LONGEST_LATENCY, Model, Port, Role, SHORTEST_LATENCY,
+};
 use gpuasm_sass_hazards::observe::{Dependence, dependences};
 use rustc_hash::FxHashMap;
 
 /// Stalls for one dependence alone that make its distance a need.
 pub const PROOFS: u64 = 4;
+const SHARED_UNIT_PROOFS: u64 = 100;
 /// A stall of this length is never just a unit's rate of issue.
 const TELLING_STALL: u8 = 3;
 /// The longest gap that is learned between instructions that share no register.
@@ -59,6 +62,8 @@ struct Signals {
     signalled: bool,
     /// Whether a result was read by the same class with no wait since.
     forwards: bool,
+    /// The same, where that result had a scoreboard.
+    forwards_signalled: bool,
     stalls: Counts,
 }
 
@@ -133,8 +138,14 @@ fn classes(corpus: Corpus) -> String {
                 let waits = |instruction: &Instruction| {
                     instruction.control().wait != 0 || instruction.mnemonic() == "DEPBAR"
                 };
-                classes.entry(class).or_default().forwards |=
-                    !kernel.code[between].iter().flatten().any(waits);
+                let (seen, forwards) = (
+                    classes.entry(class).or_default(),
+                    !kernel.code[between].iter().flatten().any(waits),
+                );
+                seen.forwards |= forwards;
+                seen.forwards_signalled |= forwards
+                    && kernel.code[dependence.first.0]
+                        .is_some_and(|first| first.control().write.is_some());
             }
         });
         let (mut recent, mut now) = (Vec::<(ClassId, usize)>::new(), 0);
@@ -177,7 +188,7 @@ fn classes(corpus: Corpus) -> String {
         let is_optional = seen.signalled && seen.signalling_kernels < seen.kernels;
         let is_variable = id.class().variable || seen.signalled && !is_optional;
         let kind = if is_variable { "variable" } else { "fixed" };
-        let forwards = if seen.signalled && seen.forwards {
+        let forwards = if seen.forwards_signalled || is_variable && seen.forwards {
             " forwards"
         } else {
             ""
@@ -356,6 +367,26 @@ fn write_rows(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, t
                     .min(if shortest == 0 { 0 } else { 4 }),
             }
         };
+        // A rare pair that seems far slower than the common ones was stalled for something else.
+        let most_proofs = row.iter().map(|seen| seen.proofs).max().unwrap_or(0);
+        let common = row
+            .iter()
+            .filter(|seen| seen.proofs * 10 >= most_proofs)
+            .map(|seen| seen.shortest)
+            .max();
+        let believable = common
+            .filter(|_| file == File::General && !is_matrix(first, file))
+            .map_or(usize::MAX, |cycles| cycles + 1);
+        let is_vector_result = hazard == Hazard::Raw
+            && matches!(file, File::General | File::Predicate)
+            && !model.is_variable(first.class());
+        let floor = |role| {
+            floor(role).max(if is_vector_result {
+                SHORTEST_LATENCY.into()
+            } else {
+                0
+            })
+        };
         let mut line = |second: &str, safe: usize, least: usize, origin: &str| {
             *text += &format!(
                 "{} {} {first} {second} {safe} {least}{origin}\n",
@@ -387,8 +418,13 @@ fn write_rows(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, t
             .collect();
         row.sort_by_key(|seen| seen.second);
         for seen in row {
-            let least = if seen.is_proved() && is_reported {
-                seen.shortest
+            // A stall before a shared unit is often for that unit's rate, so it takes more to prove.
+            let is_doubtful = file == File::General
+                && !is_matrix(first, file)
+                && model.is_variable(seen.second.class())
+                && seen.proofs < SHARED_UNIT_PROOFS;
+            let least = if seen.is_proved() && is_reported && !is_doubtful {
+                seen.shortest.min(believable)
             } else {
                 floor(Some(seen.second.role())).min(seen.shortest)
             };

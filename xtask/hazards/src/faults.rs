@@ -106,7 +106,8 @@ pub fn missing_wait(kernel: &Kernel, graph: &Graph, at: usize, rng: &mut Rng) ->
             && reads(&later, &earlier)
             && !registers(&earlier, true).any(|result| overwritten.contains(&result))
         {
-            return Some(Fault {
+            // A branch may skip the reader wherever the guard holds.
+            return (is_straight || earlier.guard().is_none()).then_some(Fault {
                 changed: at,
                 control,
                 victim: at,

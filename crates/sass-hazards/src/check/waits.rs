@@ -1,12 +1,12 @@
 //! Accesses that overtake one of variable latency.
 
-use gpuasm_flow::{Edge, Forward, solve};
+use gpuasm_flow::{Edge, EdgeKind, Forward, solve};
 use gpuasm_sass::Control;
 
 use crate::distances::cycles;
 use crate::flight::{Flight, Pending, Rules, SIGNAL_CYCLES};
 use crate::model::Hazard;
-use crate::summary::{Action, GROUP_SCOREBOARD, Op, SCOREBOARDS, Summary, Use};
+use crate::summary::{Action, GROUP_SCOREBOARD, GuardCode, Op, SCOREBOARDS, Summary, Use};
 use crate::{Finding, Kernel, Rule};
 
 struct Conflict {
@@ -84,7 +84,13 @@ impl Forward for Waits<'_> {
             }
             let known = conflicts.len();
             flight.conflicts(summary, at, |&pending, &used, hazard| {
-                if !is_certain(summary, &pending) || is_conditional(summary, &pending, range.start)
+                // nvdisasm gives some sources of texture instructions more registers than ptxas does.
+                let is_doubtful = hazard == Hazard::War
+                    && used.first > pending.used.first
+                    && pending.used.port.class().class().name == "texture";
+                if is_doubtful
+                    || !is_certain(summary, &pending)
+                    || is_conditional(summary, &pending, range.start)
                 {
                     return;
                 }
@@ -115,7 +121,22 @@ impl Forward for Waits<'_> {
     }
 
     fn join(&mut self, edge: &Edge, from: &Flight, into: &mut Flight) -> bool {
-        into.join(&self.rules, edge, from)
+        // Threads pass a branch that tests only its guard where that guard fails.
+        let last = self
+            .summary
+            .graph
+            .range(edge.from)
+            .last()
+            .filter(|_| edge.kind == EdgeKind::Next);
+        let branch = last.filter(|&at| {
+            self.summary.ops[at].action == Action::Transfer && self.summary.uses(at).len() == 1
+        });
+        into.join(
+            &self.rules,
+            edge,
+            from,
+            branch.map_or(GuardCode::NONE, |at| self.summary.ops[at].guard),
+        )
     }
 }
 

@@ -32,6 +32,9 @@ const ARCHITECTURES: &[(u32, &str)] = &[
 /// No fixed latency is longer than this.
 pub const LONGEST_LATENCY: u8 = 48;
 
+/// No register or predicate that is written at a fixed latency can be read sooner than this.
+pub const SHORTEST_LATENCY: u8 = 2;
+
 fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines()
         .filter_map(|line| line.split('#').next())
@@ -212,16 +215,23 @@ impl Model {
             known: class.variable && class.name != "unknown",
             stall: UNSEEN_STALL,
         };
-        let row = |safe| Row {
-            each: vec![Latency { safe, least: 0 }; ports],
-            longest: Latency { safe, least: 0 },
+        let row = |(safe, least)| Row {
+            each: vec![Latency { safe, least }; ports],
+            longest: Latency { safe, least },
         };
+        let unseen_rows = [
+            (0, 0),
+            (UNSEEN_STALL, 0),
+            (LONGEST_LATENCY, 0),
+            (UNSEEN_STALL, SHORTEST_LATENCY),
+            (LONGEST_LATENCY, SHORTEST_LATENCY),
+        ];
         let mut model = Self {
             timings: CLASSES.all.iter().map(unseen).collect(),
             gaps: vec![Vec::new(); CLASSES.all.len()],
             ports,
             row_of: vec![0; Hazard::ALL.len() * File::ALL.len() * ports],
-            rows: vec![row(0), row(UNSEEN_STALL), row(LONGEST_LATENCY)],
+            rows: unseen_rows.map(row).into(),
         };
         for line in lines(text) {
             let mut words = line.split_ascii_whitespace();
@@ -288,8 +298,12 @@ impl Model {
             for file in File::ALL {
                 let [raw, waw, war] = Hazard::ALL.map(|hazard| model.key(hazard, file, port));
                 let matrix = port.class().class().matrix && file == File::General;
+                let timing = model.timing(port.class());
+                let is_vector_result = timing.known
+                    && !timing.variable
+                    && matches!(file, File::General | File::Predicate);
                 if model.row_of[raw] == 0 {
-                    model.row_of[raw] = 1 + u16::from(matrix);
+                    model.row_of[raw] = 1 + u16::from(matrix) + 2 * u16::from(is_vector_result);
                 }
                 if model.row_of[waw] == 0 {
                     model.row_of[waw] = 1 + u16::from(matrix);

@@ -6,7 +6,7 @@ use gpuasm_sass::File;
 use crate::Kernel;
 use crate::flight::{Flight, Pending, Rules};
 use crate::model::Scope;
-use crate::summary::{Action, EVERY_SCOREBOARD, GROUP_SCOREBOARD, Op, Summary};
+use crate::summary::{Action, EVERY_SCOREBOARD, GROUP_SCOREBOARD, GuardCode, Op, Summary};
 
 struct Waits<'s> {
     summary: &'s Summary,
@@ -103,7 +103,7 @@ impl Forward for Waits<'_> {
     }
 
     fn join(&mut self, edge: &Edge, from: &Flight, into: &mut Flight) -> bool {
-        into.join(&self.rules, edge, from)
+        into.join(&self.rules, edge, from, GuardCode::NONE)
     }
 }
 
