@@ -8,13 +8,15 @@ use gpuasm_syntax::{Diagnostic, Result, Span};
 use crate::format::attribute::{self, id};
 use crate::{Cubin, Error, Function, Item, Line, Tag, encode, format};
 
+type ByName<'n, T> = (&'n [u8], T);
+
 impl Cubin<'_> {
     /// The name and the code of each function that `selectors` name; of all if there are none.
     /// Each is decoded when its closure is called.
     pub fn kernels(
         &self,
         selectors: &[String],
-    ) -> Result<Vec<(&[u8], impl Fn() -> Kernel + Sync)>, Error> {
+    ) -> Result<Vec<ByName<'_, impl Fn() -> Kernel + Sync>>, Error> {
         let target = self.target()?;
         let kernels = self.select(selectors)?.into_iter().map(|parts| {
             let code = self.code(parts)?;
@@ -200,7 +202,8 @@ pub fn warnings(
     check: bool,
     raw: bool,
 ) -> Result<Vec<Diagnostic>> {
-    if !check && !(computed.contains(&true) && computed.contains(&false)) {
+    let is_mixed = computed.contains(&true) && computed.contains(&false);
+    if !check && !is_mixed {
         return Ok(Vec::new());
     }
     let kernel = Kernel {

@@ -7,8 +7,7 @@ use gpuasm_sass_hazards::Kernel;
 
 /// The farthest that a wait's producer is looked for.
 const REACH: usize = 400;
-/// No arithmetic result is ready sooner: Jia et al., "Dissecting the NVIDIA Volta GPU Architecture
-/// via Microbenchmarking", and `cargo xtask hardware`.
+/// The stall that ptxas leaves between dependent arithmetic instructions, at least.
 const SHORTEST_LATENCY: u8 = 4;
 
 /// A change of one control code, and the instruction that then goes wrong.
