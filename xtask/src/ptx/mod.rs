@@ -80,7 +80,11 @@ pub fn conformance(options: &conformance::Options) -> Result<()> {
         floats::run(),
         agreement::run(if options.quick { 3_000 } else { 24_000 }, 1, 8),
     ];
-    results.into_iter().collect()
+    let failures: Vec<String> = (results.into_iter())
+        .filter_map(|result| Some(format!("{:#}", result.err()?)))
+        .collect();
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
 }
 
 /// The peer is slow to build, so its harness is a workspace of its own.

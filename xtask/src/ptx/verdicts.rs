@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use gpuasm_ptx::ir::{Target, Type, TypeKind, Version};
@@ -163,7 +164,13 @@ impl Setting {
             self.module(lines, compile),
         )?;
         let arch = architecture(self.target).replace("sm", if compile { "sm" } else { "compute" });
-        let mut ptxas = nvidia::command("ptxas", nvidia::NEWEST)?;
+        // Some malformed instructions make ptxas grow without end. That counts as a refusal.
+        let mut ptxas = Command::new("sh");
+        ptxas.args([
+            "-c",
+            r#"ulimit -v 500000 && ulimit -t 20 && exec "$0" "$@""#,
+        ]);
+        ptxas.arg(nvidia::tool("ptxas", nvidia::NEWEST)?);
         let output = ptxas
             .args(["-w", "-arch", &arch, "batch.ptx"])
             .current_dir(&scratch)

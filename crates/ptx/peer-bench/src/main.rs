@@ -35,7 +35,14 @@ fn main() -> std::io::Result<()> {
         }
     }
     println!("{compared} modules, {megabytes:.1} MB; left out: {refused} that ptx-syntax refuses");
-    println!("gpuasm {:.0} MB/s, ptx-syntax {:.1} MB/s", megabytes / ours, megabytes / theirs);
-    println!("{:.1} times faster (goal 20); at least {least:.1} on each module of 100 kB or more", theirs / ours);
+    println!(
+        "gpuasm {:.0} MB/s, ptx-syntax {:.1} MB/s",
+        megabytes / ours,
+        megabytes / theirs
+    );
+    println!(
+        "{:.1} times faster (goal 20); at least {least:.1} on each module of 100 kB or more",
+        theirs / ours
+    );
     Ok(())
 }

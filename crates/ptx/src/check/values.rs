@@ -310,7 +310,7 @@ impl<'a> OperandChecker<'_, 'a> {
         for element in elements {
             let held = match element {
                 Operand::Sink if value.traits.has(Traits::SINK) => continue,
-                Operand::Immediate(_) if value.traits.has(Traits::OUT.and(Traits::REGISTER)) => {
+                Operand::Immediate(_) if value.traits.has(Traits::OUT) => {
                     return blame(element, "registers");
                 }
                 Operand::Immediate(constant) => {
@@ -367,6 +367,9 @@ impl<'a> OperandChecker<'_, 'a> {
                 } else {
                     blame(element, &format!("`{}` elements", ty.register_type()))
                 }
+            }
+            (None, Some(_)) if value.traits.has(Traits::REGISTER) => {
+                blame(operand, "at least one register")
             }
             (None, Some(_)) if constants().any(|(constant, _)| takes_constant(ty, constant)) => {
                 Ok(())

@@ -166,7 +166,7 @@ impl Traits {
     pub const SPECIAL: Self = Self(1 << 5);
     /// It may be a variable, standing for its address.
     pub const SYMBOL: Self = Self(1 << 6);
-    /// It may not be an integer constant.
+    /// It may not be an integer constant; a vector may not be all constants.
     pub const REGISTER: Self = Self(1 << 7);
     /// ptxas does not look at it: any register or variable will do, or constant unless barred.
     pub const LOOSE: Self = Self(1 << 8);

@@ -128,29 +128,12 @@ impl Cursor<'_> {
         let then = self.nested(Self::conditional)?;
         self.expect(b':')?;
         let otherwise = self.nested(Self::conditional)?;
-        use Constant::{Double, Integer};
+        // Unlike the manual, ptxas takes only integers, and the result keeps its own signedness.
+        use Constant::Integer;
         match (condition, then, otherwise) {
-            (
-                Integer { bits, .. },
-                Integer {
-                    bits: a, unsigned, ..
-                },
-                Integer {
-                    bits: b,
-                    unsigned: other,
-                    ..
-                },
-            ) => Ok(Constant::integer(
-                if bits != 0 { a } else { b },
-                unsigned || other,
-            )),
-            (Integer { bits, .. }, Double(a), Double(b)) => {
-                Ok(Double(if bits != 0 { a } else { b }))
-            }
-            _ => Err(Diagnostic::error(
-                mark,
-                "`?` takes an integer, then two values of one type",
-            )),
+            (Integer { bits: 0, .. }, Integer { .. }, Integer { .. }) => Ok(otherwise),
+            (Integer { .. }, Integer { .. }, Integer { .. }) => Ok(then),
+            _ => Err(Diagnostic::error(mark, "`?` takes integers")),
         }
     }
 
