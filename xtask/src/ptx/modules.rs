@@ -197,7 +197,7 @@ fn tokens(text: &str) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
         (token, rest) = rest.split_at(length);
         let hexadecimal = token
             .strip_prefix("0x")
-            .and_then(|digits| u64::from_str_radix(digits, 16).ok());
+            .and_then(|digits| u64::from_str_radix(digits.trim_end_matches('U'), 16).ok());
         Some(hexadecimal.map_or(token.into(), |value| value.to_string().into()))
     })
 }
