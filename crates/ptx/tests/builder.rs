@@ -79,7 +79,8 @@ fn registers_are_declared_with_the_types_that_the_descriptions_give() {
 
 #[test]
 fn finishing_validates() {
-    let mistakes: [(fn(&mut FunctionBuilder), &str); 4] = [
+    type Build = fn(&mut FunctionBuilder);
+    let mistakes: [(Build, &str); 4] = [
         (
             |k| _ = k.compute(Op::Cvt, [Rn, F64, F32], [1.0_f32]),
             "`.rn` is not allowed",

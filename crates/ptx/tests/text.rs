@@ -193,6 +193,17 @@ fn constants_fold_as_in_ptxas() {
     }
 }
 
+/// With `.target debug`, ptxas compiles the two differently.
+#[test]
+fn an_offset_of_zero_is_kept() {
+    for address in ["[%SP+0]", "[%SP]"] {
+        assert_eq!(
+            operands(&format!("ld.u32 %r1, {address};"))[1].to_string(),
+            address
+        );
+    }
+}
+
 #[test]
 fn deep_nesting_is_refused() {
     for (before, open) in [

@@ -161,7 +161,8 @@ fn code_and_data(cubin: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
         ]
         .iter()
         .any(|part| name.contains(part));
-        let names_those = name.ends_with("strtab") || name.ends_with("symtab");
+        let names_those =
+            name.ends_with("strtab") || name.ends_with("symtab") || name == ".nv.prototype";
         if !describes_text && !names_those {
             sections.push((name.into(), section.data()?.into()));
         }
@@ -170,7 +171,7 @@ fn code_and_data(cubin: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
 }
 
 /// The words and punctuation of PTX, without comments, found without the help of its parser. A
-/// hexadecimal integer is given in decimal, and an offset of `+0` is left out.
+/// hexadecimal integer is given in decimal.
 fn tokens(text: &str) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
     let mut rest = text;
     std::iter::from_fn(move || {
@@ -179,7 +180,6 @@ fn tokens(text: &str) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
             let skipped = match rest.as_bytes() {
                 [b'/', b'/', ..] => rest.find('\n').unwrap_or(rest.len()),
                 [b'/', b'*', ..] => rest.find("*/")? + 2,
-                [b'+', b'0', b']', ..] => 2,
                 _ => break,
             };
             rest = &rest[skipped..];

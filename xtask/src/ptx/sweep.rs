@@ -192,7 +192,7 @@ fn on_any_target(lines: &[&str]) -> Result<Vec<(Verdict, Target)>> {
 fn report(opcode: Opcode, cases: &Cases) -> Result<()> {
     let lines: Vec<&str> = cases.keys().map(String::as_str).collect();
     let ours = Setting::latest(TARGETS[0]).ours(&lines)?;
-    let mut groups: BTreeMap<(&str, String), Vec<(&str, &str, Target)>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<(&str, &str, Target)>> = BTreeMap::new();
     for (((line, (kind, new)), (theirs, target)), mut ours) in
         cases.iter().zip(on_any_target(&lines)?).zip(ours)
     {

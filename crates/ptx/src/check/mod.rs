@@ -134,8 +134,14 @@ impl<'a> Checker<'a> {
         let mut files = FxHashSet::default();
         for item in &self.module.items {
             let result = match item {
-                Item::Declaration(declaration) => Ok(self.declaration(declaration, Role::Module)),
-                Item::Function(function) => Ok(self.function(function)),
+                Item::Declaration(declaration) => {
+                    self.declaration(declaration, Role::Module);
+                    continue;
+                }
+                Item::Function(function) => {
+                    self.function(function);
+                    continue;
+                }
                 Item::Alias {
                     alias,
                     function,

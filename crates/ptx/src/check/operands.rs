@@ -196,7 +196,7 @@ impl<'a> OperandChecker<'_, 'a> {
             (Shape::Tuple(forms), Operand::Tuple(parts), _) => {
                 self.list(forms, parts, Some(operand))
             }
-            (Shape::Tuple(forms), Operand::Address(_, 0), _) => {
+            (Shape::Tuple(forms), Operand::Address(_, None | Some(0)), _) => {
                 self.list(forms, operand.parts(), Some(operand))
             }
             (Shape::Tuple(_), ..) => self.expected(operand, "operands in square brackets"),

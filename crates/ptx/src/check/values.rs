@@ -39,11 +39,15 @@ fn accepts(value: &Value, ty: Type, held: Type) -> bool {
         && !matches!(value.ty, TypeOf::Fixed(_) | TypeOf::Fragment(_))
         && (ty.is_integer() || matches!(ty, Type::U16x2 | Type::S16x2 | Type::U8x4 | Type::S8x4));
     // It also counts a predicate as 32 bits.
-    let is_predicate_sized = match (held, ty, value.ty) {
-        (Type::F16x2, Type::Pred, TypeOf::Written(_)) => true,
-        (Type::Pred, Type::B32, TypeOf::Fixed(_) | TypeOf::Fragment(_)) => true,
-        _ => false,
-    };
+    let is_predicate_sized = matches!(
+        (held, ty, value.ty),
+        (Type::F16x2, Type::Pred, TypeOf::Written(_))
+            | (
+                Type::Pred,
+                Type::B32,
+                TypeOf::Fixed(_) | TypeOf::Fragment(_)
+            )
+    );
     is_predicate_sized
         || (is_wider || held.bits() == ty.bits()) && (same_kind(held, ty) || is_pair_for_integer)
 }

@@ -15,8 +15,9 @@ pub enum Operand {
     Immediate(Immediate),
     /// `_`: a result that is not wanted.
     Sink,
-    /// `[base+offset]`. An absolute address has a constant as its base.
-    Address(Box<Operand>, i64),
+    /// `[base+offset]`. An absolute address has a constant as its base. A written `+0` is kept,
+    /// because in a debug build ptxas makes an addition of it.
+    Address(Box<Operand>, Option<i64>),
     /// `base+offset`
     Offset(Box<Operand>, i64),
     /// `array[index]`
@@ -40,7 +41,7 @@ pub enum Operand {
 impl Operand {
     /// The address `[base+offset]`.
     pub fn address(base: impl Into<Operand>, offset: i64) -> Self {
-        Self::Address(Box::new(base.into()), offset)
+        Self::Address(Box::new(base.into()), (offset != 0).then_some(offset))
     }
 
     /// The vector `{a, b, ...}`.

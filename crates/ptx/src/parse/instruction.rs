@@ -165,7 +165,7 @@ impl<'a> Parser<'a> {
         let first = self.deeper(Self::operand)?;
         if self.cursor.eat(b']') {
             return Ok(match first {
-                Operand::Offset(base, offset) => Operand::Address(base, offset),
+                Operand::Offset(base, offset) => Operand::Address(base, Some(offset)),
                 base => Operand::address(base, 0),
             });
         }

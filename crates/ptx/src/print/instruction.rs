@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Commas, Plus};
+use super::Commas;
 use crate::ir::{Guard, Immediate, Instruction, Operand, Version};
 
 impl Display for Instruction {
@@ -34,7 +34,8 @@ impl Display for Operand {
             Self::Special(register) => register.fmt(f),
             Self::Immediate(value) => value.fmt(f),
             Self::Sink => f.write_str("_"),
-            Self::Address(base, offset) => write!(f, "[{base}{}]", Plus(*offset)),
+            Self::Address(base, None) => write!(f, "[{base}]"),
+            Self::Address(base, Some(offset)) => write!(f, "[{base}+{offset}]"),
             Self::Offset(base, offset) => write!(f, "{base}+{offset}"),
             Self::Element(parts) => write!(f, "{}[{}]", parts[0], parts[1]),
             Self::Vector(parts) => write!(f, "{{{}}}", Commas(parts)),
