@@ -3,7 +3,7 @@
 //! This crate knows no instruction. `gpuasm-sass` compiles the descriptions with it at build time
 //! and wraps it in the public API; the learner tries its guesses on the same engine.
 //!
-//! Text becomes a word through `token`, `encode` and `statement`. A word becomes text through
+//! Text becomes a word through `lexer`, `encode` and `statement`. A word becomes text through
 //! `decode`, `print` and `source`.
 
 pub mod bits;
@@ -15,6 +15,7 @@ mod encode;
 mod explain;
 pub mod float;
 mod global;
+mod lexer;
 pub mod operand;
 mod print;
 mod source;

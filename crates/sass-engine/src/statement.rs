@@ -6,9 +6,10 @@ use crate::bits::{Pattern, assignment};
 use crate::control::{self, Control};
 use crate::decode::{Decoded, guard_bits};
 use crate::encode::register_bits;
+use crate::lexer::{Lexer, plain_tokens, register};
 use crate::operand::{DEFAULT_DESCRIPTOR, File, Guard, Named, Names, ParseError, Register};
 use crate::tables::InstructionSet;
-use crate::token::{Class, Lexer, Token, Tokens, plain_tokens, register};
+use crate::token::{Class, Token, Tokens};
 
 /// Offsets into a statement are 32 bits wide, and no real one comes near this.
 const LONGEST_STATEMENT: usize = 1 << 20;

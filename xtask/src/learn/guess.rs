@@ -76,8 +76,8 @@ impl Guess {
         let mut fitted: Vec<Option<Item>> = (0..base.relative.len())
             .map(|index| values::fit(base, index).filter(is_free))
             .collect();
-        for index in 0..fitted.len() {
-            if let Some(Item::Number(number)) = &mut fitted[index]
+        for (index, item) in fitted.iter_mut().enumerate() {
+            if let Some(Item::Number(number)) = item
                 && let Style::Float(format) = number.style
                 && let Ok(nan) = format.parse("SNAN")
             {
@@ -86,11 +86,11 @@ impl Guess {
                     .as_ref()
                     .is_some_and(|printed| !printed.text.contains("SNAN"));
             }
-            if let (None, Some((general, _))) = (&fitted[index], general)
+            if let (None, Some((general, _))) = (&*item, general)
                 && let Some((number, rule)) =
                     powers_of_two(evidence, base, index, &general.form).await
             {
-                fitted[index] = Some(Item::Number(number));
+                *item = Some(Item::Number(number));
                 rules.push(rule);
             }
         }

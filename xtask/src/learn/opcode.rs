@@ -94,7 +94,7 @@ struct Learner<'a> {
 /// What one line of inquiry found.
 enum Finding {
     Remedies(usize, Vec<Remedy>),
-    Form(Option<Guess>),
+    Form(Option<Box<Guess>>),
 }
 
 impl Learner<'_> {
@@ -144,7 +144,7 @@ impl Learner<'_> {
         }
         for seed in seeds {
             inquiries.push(Box::pin(async move {
-                Finding::Form(guess_at(evidence, forms, seed).await)
+                Finding::Form(guess_at(evidence, forms, seed).await.map(Box::new))
             }));
         }
         for word in flawed {
@@ -212,7 +212,7 @@ impl Learner<'_> {
         let mut arrivals: Vec<Guess> = Vec::new();
         for finding in findings {
             match finding {
-                Finding::Form(guess) => arrivals.extend(guess),
+                Finding::Form(guess) => arrivals.extend(guess.map(|guess| *guess)),
                 Finding::Remedies(index, remedies) => {
                     let Guess { base, special, .. } = self.forms.0[index];
                     let mut form = self.forms.0[index].form.clone();
