@@ -99,7 +99,7 @@ impl Setting {
                 let index = report
                     .location
                     .as_ref()
-                    .and_then(|at| (at.line as usize).checked_sub(HEADER_LINES + 1));
+                    .and_then(|at| at.line.checked_sub(HEADER_LINES + 1));
                 let verdict = index.and_then(|index| verdicts.get_mut(index));
                 verdict
                     .with_context(|| format!("gpuasm refuses the frame:\n{report}"))?
