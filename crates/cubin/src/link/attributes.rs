@@ -130,10 +130,14 @@ fn gather(editor: &Editor, unit: &Unit, budget: Budget) -> Result<List> {
     let Some(needs) = &unit.encoded.needs else {
         return Ok(list);
     };
-    if function.is_kernel {
+    // The hand-written kernels in cuBLAS list and announce no instruction, and are left that way.
+    let keeps_lists = [id::EXIT_INSTR_OFFSETS, id::CUDA_API_VERSION]
+        .into_iter()
+        .any(|id| list.find(id).is_some());
+    if function.is_kernel && keeps_lists {
         list.set(Attribute::derived(id::EXIT_INSTR_OFFSETS));
     }
-    for &(id, value) in &needs.announced {
+    for &(id, value) in needs.announced.iter().filter(|_| keeps_lists) {
         list.require(Attribute::new(id, value));
         value.into_iter().for_each(|value| list.raise(id, value));
     }
