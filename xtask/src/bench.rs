@@ -52,13 +52,13 @@ pub fn row(label: &str, usage: Usage, peer: Usage, goal: Option<u32>) {
     let goal = goal.map(|goal| goal.to_string()).unwrap_or_default();
     let ratio = peer.cpu / cpu;
     println!(
-        "| `{label}` | {:.1} | {:.1} | {peak:.0} | {ratio:.1} | {goal} |",
+        "| `{label}` | {:.2} | {:.2} | {peak:.0} | {ratio:.1} | {goal} |",
         cpu * 1e3,
         wall * 1e3
     );
 }
 
-/// One small kernel, and the largest cubin of cuRAND for three generations.
+/// One small kernel, and the largest cubin of cuBLAS for three generations.
 fn cubins(options: &Options, gpuasm: &Path) -> Result<()> {
     let saxpy = product::root().join("tests/kernels/saxpy.cu");
     let small = kernels::nvcc(&saxpy, &["-cubin", "-arch=sm_90"], "saxpy.sm_90.cubin")?;
@@ -72,7 +72,7 @@ fn cubins(options: &Options, gpuasm: &Path) -> Result<()> {
 }
 
 fn largest(sm: u32) -> Result<PathBuf> {
-    let cubins = corpus::CURAND_12
+    let cubins = corpus::CUBLAS
         .cubins()?
         .into_iter()
         .filter(|cubin| cubin.sm == sm);
