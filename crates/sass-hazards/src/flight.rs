@@ -293,7 +293,11 @@ impl Flight {
             !(pending.precedes(queues, false) && (blocks || pending.covers == 0))
         });
         for pending in &mut self.pending {
-            pending.barred |= pending.precedes(queues, true);
+            // ptxas takes a warp's own tensor instructions to be over too.
+            let class = pending.used.port.class().class();
+            let is_tensor =
+                class.matrix && !class.variable && pending.queues != Queues::NONE && !op.open;
+            pending.barred |= is_tensor || pending.precedes(queues, true);
         }
     }
 

@@ -418,11 +418,11 @@ fn write_rows(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, t
             .collect();
         row.sort_by_key(|seen| seen.second);
         for seen in row {
-            // A stall before a shared unit is often for that unit's rate, so it takes more to prove.
+            // A stall before a shared unit or a change of flow often has another reason.
             let is_doubtful = file == File::General
                 && !is_matrix(first, file)
-                && model.is_variable(seen.second.class())
-                && seen.proofs < SHARED_UNIT_PROOFS;
+                && (seen.second.class().class().stall > 0
+                    || model.is_variable(seen.second.class()) && seen.proofs < SHARED_UNIT_PROOFS);
             let least = if seen.is_proved() && is_reported && !is_doubtful {
                 seen.shortest.min(believable)
             } else {

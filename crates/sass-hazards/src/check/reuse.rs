@@ -26,6 +26,10 @@ impl Cache {
     }
 
     fn pass(&mut self, op: &Op, at: usize, uses: &[Use], flags: u8) {
+        // A wide multiplication moves its operands between the slots.
+        if op.class.class().halves && op.class.class().addend {
+            self.0.clear();
+        }
         let bank = |used: &Use| usize::from(used.first) % BANKS;
         for used in uses
             .iter()
@@ -33,7 +37,9 @@ impl Cache {
         {
             self.0.retain(|cached| {
                 cached.used.reuse != used.reuse
-                    || bank(&cached.used) != bank(used) && used.slots().len() == 1
+                    || bank(&cached.used) != bank(used)
+                        && used.slots().len() == 1
+                        && !op.class.class().halves
             });
             if flags & used.reuse != 0 {
                 self.0.push(Cached {

@@ -35,7 +35,10 @@ fn is_certain(summary: &Summary, pending: &Pending) -> bool {
             op.control.read
         },
     );
-    timing.known && !timing.optional || own.is_some()
+    // An older ptxas gives tensor instructions no scoreboard where the present one does.
+    let is_bare_matrix =
+        op.class.class().matrix && !op.class.class().variable && pending.covers == 0;
+    timing.known && !timing.optional && !is_bare_matrix || own.is_some()
 }
 
 /// Whether `pending` is a load whose value is a default where its guard fails, and a wait for it
