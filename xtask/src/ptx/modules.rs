@@ -164,7 +164,11 @@ fn code_and_data(cubin: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
         let names_those =
             name.ends_with("strtab") || name.ends_with("symtab") || name == ".nv.prototype";
         if !describes_text && !names_those {
-            sections.push((name.into(), section.data()?.into()));
+            // Memory that is only reserved has a size but no bytes in the file.
+            let is_reserved = name.contains(".nv.shared") || name.ends_with(".nv.global");
+            let size = section.size().to_le_bytes();
+            let bytes = if is_reserved { &size } else { section.data()? };
+            sections.push((name.into(), bytes.into()));
         }
     }
     Ok(sections)
