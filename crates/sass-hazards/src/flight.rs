@@ -347,12 +347,10 @@ impl Flight {
             .chain(barriers)
             .chain(effect)
         {
-            let covers = bit(write)
-                | if used.written {
-                    0
-                } else {
-                    bit(op.control.read)
-                };
+            // The predicate of a memory access is known with its address, and ptxas waits for it so.
+            let is_early = !used.written
+                || !op.open && used.is_predicate() && op.class.class().memory.is_some();
+            let covers = bit(write) | if is_early { bit(op.control.read) } else { 0 };
             let used = Use { reuse: 0, ..used };
             self.add(Pending {
                 used,
