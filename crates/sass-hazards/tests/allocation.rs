@@ -8,7 +8,15 @@ use gpuasm_sass_hazards::{Binding, Kernel, NamedRegister, Place, StandIns};
 
 /// `v0` to `v11` are single, `v12` to `v15` are quads, and `v16` to `v18` are predicates.
 fn named() -> Vec<NamedRegister> {
-    let each = |index| NamedRegister { name: format!("v{index}"), file: if index < 16 { File::General } else { File::Predicate }, count: if (12..16).contains(&index) { 4 } else { 1 } };
+    let each = |index| NamedRegister {
+        name: format!("v{index}"),
+        file: if index < 16 {
+            File::General
+        } else {
+            File::Predicate
+        },
+        count: if (12..16).contains(&index) { 4 } else { 1 },
+    };
     (0..19).map(each).collect()
 }
 
@@ -22,7 +30,9 @@ impl Names for Lender<'_> {
     fn operand(&mut self, name: &str) -> Option<Named> {
         let (index, part) = name.strip_prefix('v')?.split_once('_')?;
         let index: u32 = index.parse().ok()?;
-        self.0.register(named()[index as usize].file, index, part.parse().ok()?).map(Named::Register)
+        self.0
+            .register(named()[index as usize].file, index, part.parse().ok()?)
+            .map(Named::Register)
     }
 }
 
@@ -31,7 +41,10 @@ fn parse(lines: &[String]) -> (Kernel, Vec<(usize, Binding)>) {
     let (mut code, mut bindings) = (Vec::new(), Vec::new());
     for (at, line) in lines.iter().enumerate() {
         let mut lender = Lender(StandIns::new(line));
-        let instruction = target.parse(line, 16 * at as u64, &mut lender).unwrap_or_else(|error| panic!("{line}: {error}")).instruction;
+        let instruction = target
+            .parse(line, 16 * at as u64, &mut lender)
+            .unwrap_or_else(|error| panic!("{line}: {error}"))
+            .instruction;
         bindings.extend(lender.0.bindings(&instruction).map(|binding| (at, binding)));
         code.push(instruction);
     }
@@ -46,7 +59,15 @@ fn random_line(rng: &mut Rng, length: usize) -> String {
     };
     let [a, b, c, d] = [single(), single(), single(), single()];
     let (wide, predicate) = (rng.u8(12..16), rng.u8(16..19));
-    let guard = if rng.u8(..3) == 0 { format!("@{}v{}_0 ", if rng.bool() { "!" } else { "" }, rng.u8(16..19)) } else { String::new() };
+    let guard = if rng.u8(..3) == 0 {
+        format!(
+            "@{}v{}_0 ",
+            if rng.bool() { "!" } else { "" },
+            rng.u8(16..19)
+        )
+    } else {
+        String::new()
+    };
     match rng.u8(..9) {
         0 => format!("{guard}LDS.128 v{wide}_0, [{a}]"),
         1 => format!("{guard}STS.64 [{a}], v{wide}_2"),
@@ -59,11 +80,22 @@ fn random_line(rng: &mut Rng, length: usize) -> String {
 
 /// Runs the code with a new value for each write, and lists what each read finds. A read of what
 /// was never written finds `None`.
-fn run(kernel: &Kernel, bindings: &[(usize, Binding)], seed: u64, undefined: &[Option<u64>]) -> Vec<Option<u64>> {
-    let (mut rng, mut values, mut reads, mut at) = (Rng::with_seed(seed), HashMap::new(), Vec::new(), 0);
+fn run(
+    kernel: &Kernel,
+    bindings: &[(usize, Binding)],
+    seed: u64,
+    undefined: &[Option<u64>],
+) -> Vec<Option<u64>> {
+    let (mut rng, mut values, mut reads, mut at) =
+        (Rng::with_seed(seed), HashMap::new(), Vec::new(), 0);
     for _ in 0..150 {
-        let Some(Some(instruction)) = kernel.code.get(at) else { break };
-        let cell = |place, register: gpuasm_sass::Register, part: u8| match bindings.iter().find(|(own, binding)| (*own, binding.place) == (at, place)) {
+        let Some(Some(instruction)) = kernel.code.get(at) else {
+            break;
+        };
+        let cell = |place, register: gpuasm_sass::Register, part: u8| match bindings
+            .iter()
+            .find(|(own, binding)| (*own, binding.place) == (at, place))
+        {
             Some((_, binding)) => (register.file, Some(binding.register), binding.part + part),
             None => (register.file, None, register.index + part),
         };
@@ -73,15 +105,29 @@ fn run(kernel: &Kernel, bindings: &[(usize, Binding)], seed: u64, undefined: &[O
             reads.push(value);
             value
         };
-        let tested = instruction.guard().map(|guard| read(values.get(&cell(Place::Guard, guard.register, 0)).copied()).map(|value: u64| value.is_multiple_of(2) != guard.negated));
+        let tested = instruction.guard().map(|guard| {
+            read(values.get(&cell(Place::Guard, guard.register, 0)).copied())
+                .map(|value: u64| value.is_multiple_of(2) != guard.negated)
+        });
         // An undefined guard could be both true and false, so the run ends there.
-        let Some(runs) = tested.unwrap_or(Some(true)) else { break };
-        let cells = |written| instruction.registers().filter(move |used| used.written == written && runs).flat_map(|used| (0..used.count).map(move |part| (used, part))).map(|(used, part)| cell(Place::Operand(used.position), used.register, part));
+        let Some(runs) = tested.unwrap_or(Some(true)) else {
+            break;
+        };
+        let cells = |written| {
+            instruction
+                .registers()
+                .filter(move |used| used.written == written && runs)
+                .flat_map(|used| (0..used.count).map(move |part| (used, part)))
+                .map(|(used, part)| cell(Place::Operand(used.position), used.register, part))
+        };
         for source in cells(false) {
             read(values.get(&source).copied());
         }
         values.extend(cells(true).map(|result| (result, rng.u64(..))));
-        at = instruction.branch_target(16 * at as u64).filter(|_| runs).map_or(at + 1, |address| address as usize / 16);
+        at = instruction
+            .branch_target(16 * at as u64)
+            .filter(|_| runs)
+            .map_or(at + 1, |address| address as usize / 16);
     }
     reads
 }
@@ -92,7 +138,10 @@ fn every_read_finds_the_same_value() {
     for seed in 0..150 {
         let mut rng = Rng::with_seed(seed);
         let start = (16..19).map(|index| format!("FSETP.NE.AND v{index}_0, PT, RZ, RZ, PT"));
-        let lines: Vec<_> = start.chain((0..40).map(|_| random_line(&mut rng, 43))).chain(["EXIT".into()]).collect();
+        let lines: Vec<_> = start
+            .chain((0..40).map(|_| random_line(&mut rng, 43)))
+            .chain(["EXIT".into()])
+            .collect();
         let (before, bindings) = parse(&lines);
         let (mut after, open) = (before.clone(), vec![true; lines.len()]);
         after.allocate(&named(), &bindings, &open).unwrap();
@@ -110,10 +159,21 @@ fn every_read_finds_the_same_value() {
 #[test]
 fn running_out_points_at_the_peak() {
     let writes = (0..8).map(|index| format!("MOV v{index}_0, RZ"));
-    let lines: Vec<_> = writes.chain((0..8).map(|index| format!("STS [RZ], v{index}_0"))).collect();
+    let lines: Vec<_> = writes
+        .chain((0..8).map(|index| format!("STS [RZ], v{index}_0")))
+        .collect();
     let (kernel, bindings) = parse(&lines);
-    let allocate = |count| Kernel { registers: Some(count), ..kernel.clone() }.allocate(&named(), &bindings, &[true; 16]);
+    let allocate = |count| {
+        Kernel {
+            registers: Some(count),
+            ..kernel.clone()
+        }
+        .allocate(&named(), &bindings, &[true; 16])
+    };
     let error = allocate(10).unwrap_err();
-    assert_eq!((error.at, &*error.message), (7, "out of registers: 8 are live here, and there are 7"));
+    assert_eq!(
+        (error.at, &*error.message),
+        (7, "out of registers: 8 are live here, and there are 7")
+    );
     assert_eq!(allocate(11), Ok(()));
 }

@@ -5,10 +5,23 @@ use gpuasm_sass_hazards::{Kernel, Rule};
 
 /// The kernel of `lines`, which `;` separates, and which of them have no control code.
 fn parse(target: Target, lines: &str) -> (Kernel, Vec<bool>) {
-    let parse = |(at, line): (usize, &str)| target.parse(line.trim(), 16 * at as u64, &mut ()).unwrap_or_else(|error| panic!("{line}: {error}"));
+    let parse = |(at, line): (usize, &str)| {
+        target
+            .parse(line.trim(), 16 * at as u64, &mut ())
+            .unwrap_or_else(|error| panic!("{line}: {error}"))
+    };
     let statements: Vec<_> = lines.split(';').enumerate().map(parse).collect();
-    let kernel = Kernel::new(target, statements.iter().map(|statement| statement.instruction));
-    (kernel, statements.iter().map(|statement| !statement.has_control).collect())
+    let kernel = Kernel::new(
+        target,
+        statements.iter().map(|statement| statement.instruction),
+    );
+    (
+        kernel,
+        statements
+            .iter()
+            .map(|statement| !statement.has_control)
+            .collect(),
+    )
 }
 
 fn scheduled(lines: &str) -> Kernel {
@@ -26,14 +39,38 @@ const HGMMA: &str = "HGMMA.64x8x16.F32 R24, gdesc[UR4], R24, gsb0";
 #[test]
 fn the_help_mends_each_wrong_control_code() {
     for (rule, lines) in [
-        (Rule::MissingWait, "[B------:R-:W0:-:S02] LDS R0, [R2]; [B------:R-:W-:Y:S05] FADD R3, R0, R0; EXIT"),
-        (Rule::MissingWait, "[B------:R-:W-:-:S01] LDS R0, [R2]; [B------:R-:W-:Y:S05] MOV R0, RZ; EXIT"),
-        (Rule::MissingWait, "[B------:R-:W-:Y:S05] FADD R3, R0, R0; [B------:R-:W1:-:S02] LDS R0, [R2]; [B------:R-:W-:Y:S05] @P0 BRA 0x0; EXIT"),
-        (Rule::OperandOverwritten, "[B------:R0:W-:-:S02] STS [R2], R0; [B------:R-:W-:Y:S05] MOV R0, RZ; EXIT"),
-        (Rule::ShortStall, "[B------:R-:W-:-:S01] FADD R0, R2, R2; [B------:R-:W-:Y:S05] FADD R3, R0, R0; EXIT"),
-        (Rule::ShortStall, "[B------:R-:W-:Y:S05] ISETP.NE.AND P0, PT, R0, RZ, PT; [B------:R-:W-:Y:S05] @P0 EXIT; EXIT"),
-        (Rule::ShortStall, "[B------:R-:W0:-:S01] LDS R0, [R2]; [B0-----:R-:W-:Y:S05] FADD R3, R0, R0; EXIT"),
-        (Rule::IdleDepbar, "[B------:R-:W-:-:S02] LDGDEPBAR; DEPBAR.LE SB0, 0x0; EXIT"),
+        (
+            Rule::MissingWait,
+            "[B------:R-:W0:-:S02] LDS R0, [R2]; [B------:R-:W-:Y:S05] FADD R3, R0, R0; EXIT",
+        ),
+        (
+            Rule::MissingWait,
+            "[B------:R-:W-:-:S01] LDS R0, [R2]; [B------:R-:W-:Y:S05] MOV R0, RZ; EXIT",
+        ),
+        (
+            Rule::MissingWait,
+            "[B------:R-:W-:Y:S05] FADD R3, R0, R0; [B------:R-:W1:-:S02] LDS R0, [R2]; [B------:R-:W-:Y:S05] @P0 BRA 0x0; EXIT",
+        ),
+        (
+            Rule::OperandOverwritten,
+            "[B------:R0:W-:-:S02] STS [R2], R0; [B------:R-:W-:Y:S05] MOV R0, RZ; EXIT",
+        ),
+        (
+            Rule::ShortStall,
+            "[B------:R-:W-:-:S01] FADD R0, R2, R2; [B------:R-:W-:Y:S05] FADD R3, R0, R0; EXIT",
+        ),
+        (
+            Rule::ShortStall,
+            "[B------:R-:W-:Y:S05] ISETP.NE.AND P0, PT, R0, RZ, PT; [B------:R-:W-:Y:S05] @P0 EXIT; EXIT",
+        ),
+        (
+            Rule::ShortStall,
+            "[B------:R-:W0:-:S01] LDS R0, [R2]; [B0-----:R-:W-:Y:S05] FADD R3, R0, R0; EXIT",
+        ),
+        (
+            Rule::IdleDepbar,
+            "[B------:R-:W-:-:S02] LDGDEPBAR; DEPBAR.LE SB0, 0x0; EXIT",
+        ),
     ] {
         let mut kernel = scheduled(lines);
         assert_eq!(rules(&kernel), [rule], "{lines}");
@@ -48,39 +85,79 @@ fn the_help_mends_each_wrong_control_code() {
 fn other_mistakes_are_found() {
     let wait = "WARPGROUP.DEPBAR.LE gsb0, 0x0";
     for (rule, lines) in [
-        (Rule::WrongReuse, "[B------:R-:W-:-:S04] FADD R0, R0.reuse, R2; FADD R3, R0, R2; EXIT".into()),
-        (Rule::RegisterBudget, "USETMAXREG.DEALLOC.CTAPOOL 0x28; MOV R40, RZ; EXIT".into()),
-        (Rule::MatrixInFlight, format!("WARPGROUP.ARRIVE; {HGMMA}; MOV R0, R25; {wait}; EXIT")),
-        (Rule::MissingArrive, format!("WARPGROUP.ARRIVE; MOV R24, RZ; {HGMMA}; {wait}; EXIT")),
+        (
+            Rule::WrongReuse,
+            "[B------:R-:W-:-:S04] FADD R0, R0.reuse, R2; FADD R3, R0, R2; EXIT".into(),
+        ),
+        (
+            Rule::RegisterBudget,
+            "USETMAXREG.DEALLOC.CTAPOOL 0x28; MOV R40, RZ; EXIT".into(),
+        ),
+        (
+            Rule::MatrixInFlight,
+            format!("WARPGROUP.ARRIVE; {HGMMA}; MOV R0, R25; {wait}; EXIT"),
+        ),
+        (
+            Rule::MissingArrive,
+            format!("WARPGROUP.ARRIVE; MOV R24, RZ; {HGMMA}; {wait}; EXIT"),
+        ),
         (Rule::RunsOffEnd, "@P0 EXIT".into()),
     ] {
         assert_eq!(rules(&scheduled(&lines)), [rule], "{lines}");
     }
-    let kernel = |count| Kernel { registers: Some(count), ..scheduled("MOV R9, RZ; EXIT") };
-    assert_eq!((rules(&kernel(11)), rules(&kernel(12))), (vec![Rule::RegisterCount], vec![]));
-    assert_eq!(scheduled("FFMA R0, R2, R4, R6; EXIT").bank_conflicts().len(), 1);
+    let kernel = |count| Kernel {
+        registers: Some(count),
+        ..scheduled("MOV R9, RZ; EXIT")
+    };
+    assert_eq!(
+        (rules(&kernel(11)), rules(&kernel(12))),
+        (vec![Rule::RegisterCount], vec![])
+    );
+    assert_eq!(
+        scheduled("FFMA R0, R2, R4, R6; EXIT")
+            .bank_conflicts()
+            .len(),
+        1
+    );
     assert_eq!(scheduled("FFMA R0, R2, R5, R6; EXIT").bank_conflicts(), []);
 }
 
 #[test]
 fn a_queue_finishes_in_order() {
     let loads = "[B------:R-:W5:-:S01] LDS R0, [R2]; [B------:R-:W5:-:S02] LDS R3, [R2+0x4]; [B------:R-:W-:Y:S04] DEPBAR.LE SB5, 0x1";
-    assert_eq!(rules(&scheduled(&format!("{loads}; [B------:R-:W-:Y:S05] MOV R4, R0; EXIT"))), []);
-    assert_eq!(rules(&scheduled(&format!("{loads}; [B------:R-:W-:Y:S05] MOV R4, R3; EXIT"))), [Rule::MissingWait]);
+    assert_eq!(
+        rules(&scheduled(&format!(
+            "{loads}; [B------:R-:W-:Y:S05] MOV R4, R0; EXIT"
+        ))),
+        []
+    );
+    assert_eq!(
+        rules(&scheduled(&format!(
+            "{loads}; [B------:R-:W-:Y:S05] MOV R4, R3; EXIT"
+        ))),
+        [Rule::MissingWait]
+    );
 }
 
 #[test]
 fn a_typed_line_takes_the_scoreboard_that_its_reader_waits_for() {
     let kernel = scheduled("LDS R0, [R2]; [B---3--:R-:W-:Y:S05] MOV R4, R0; EXIT");
-    assert_eq!((kernel.code[0].unwrap().control().write, rules(&kernel)), (Some(3), vec![]));
+    assert_eq!(
+        (kernel.code[0].unwrap().control().write, rules(&kernel)),
+        (Some(3), vec![])
+    );
 }
 
 #[test]
 fn groups_keep_their_scoreboard_and_barriers_wait() {
-    let kernel = scheduled("LDGDEPBAR; LDS R0, [R2]; DEPBAR.LE SB0, 0x0; BAR.SYNC.DEFER_BLOCKING 0x0; EXIT");
+    let kernel =
+        scheduled("LDGDEPBAR; LDS R0, [R2]; DEPBAR.LE SB0, 0x0; BAR.SYNC.DEFER_BLOCKING 0x0; EXIT");
     let control = |at: usize| kernel.code[at].unwrap().control();
     let load = control(1).write.unwrap();
-    assert_eq!((control(0).write, load != 0, control(3).wait >> load & 1), (Some(0), true, 1));
+    assert_eq!(
+        (control(0).write, load != 0, control(3).wait >> load & 1),
+        (Some(0), true, 1)
+    );
 }
 
 #[test]
