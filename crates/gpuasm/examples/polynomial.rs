@@ -30,7 +30,10 @@ fn polynomial(degree: u32) -> Result<Vec<u8>, Box<dyn Error>> {
     }
     k.emit(STG.with(E), (at(p.dot(_64)), sum))?;
     k.emit(EXIT, ())?;
-    Ok(k.into_program().to_cubin()?)
+    // Completed in place, the program need not be copied.
+    let mut program = k.into_program();
+    program.complete()?;
+    Ok(program.to_cubin()?)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

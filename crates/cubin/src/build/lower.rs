@@ -4,6 +4,8 @@ use gpuasm_sass::build::{Mark, Part, keyword};
 use gpuasm_sass::{Control, Guard, Names, NumberKind, ParseError, Register, Target};
 use gpuasm_sass_hazards::StandIns;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::operand::{Piece, Slot};
 use super::{BuildError, Operand, Operation, Symbol};
 use crate::complete::PLACEHOLDER_DESCRIPTOR;
@@ -13,6 +15,9 @@ use crate::{Addend, Function, Item, Line, Relocation, SymbolRef, Tag, trace};
 
 /// Stands for an address until the instruction shows which of its numbers that is.
 const PLACEHOLDER: i64 = 0x7ab0;
+
+/// A line and its tags.
+type Items = SmallVec<[Item; 5]>;
 
 /// Notes whether the instruction needs the default descriptor.
 struct Descriptor(bool);
@@ -46,7 +51,7 @@ fn fault(message: impl Into<String>) -> ParseError {
 
 impl Lowering<'_> {
     /// The line and its tags.
-    pub fn items(&self) -> Result<Vec<Item>, BuildError> {
+    pub fn items(&self) -> Result<Items, BuildError> {
         self.lower()
             .map_err(|ParseError { message, help, .. }| BuildError {
                 instruction: self.describe(),
@@ -63,7 +68,7 @@ impl Lowering<'_> {
             .flat_map(|operand| &operand.0)
     }
 
-    fn lower(&self) -> Result<Vec<Item>, ParseError> {
+    fn lower(&self) -> Result<Items, ParseError> {
         let fixed = self.pieces().filter_map(|piece| {
             if let Piece::Register(slot) = piece {
                 fixed(slot)
@@ -110,7 +115,7 @@ impl Lowering<'_> {
         };
         let relocation = self.settle_address(&mut line)?;
 
-        let mut items = vec![Item::Line(line)];
+        let mut items: Items = smallvec![Item::Line(line)];
         items.extend(relocation.map(|relocation| Tag::Relocation(relocation).into()));
         for binding in stand_ins.bindings(&line.instruction) {
             require_room(self.function, &line.instruction, binding, "")
@@ -121,8 +126,8 @@ impl Lowering<'_> {
         Ok(items)
     }
 
-    fn parts(&self, stand_ins: &mut StandIns) -> Result<Vec<Part>, ParseError> {
-        let mut parts = Vec::with_capacity(32);
+    fn parts(&self, stand_ins: &mut StandIns) -> Result<SmallVec<[Part; 16]>, ParseError> {
+        let mut parts = SmallVec::new();
         parts.push(Part::Mnemonic(self.operation.mnemonic));
         parts.extend(self.operation.modifiers.iter().copied().map(Part::Modifier));
         for (index, operand) in self.operands.iter().enumerate() {

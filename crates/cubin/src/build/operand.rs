@@ -5,6 +5,8 @@ use std::ops::{Add, Neg, Not};
 use gpuasm_sass::build::{Keyword, Mark, Modifier, Part, keyword};
 use gpuasm_sass::{File, Register};
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::Label;
 
 /// A register of the file numbered `FILE`: a fixed one, or a part of a named one.
@@ -109,7 +111,7 @@ pub(super) enum Piece {
 
 /// Any operand. Registers, numbers, keywords, addresses, parameters and labels convert to one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Operand(pub(super) Vec<Piece>);
+pub struct Operand(pub(super) SmallVec<[Piece; 1]>);
 
 impl Operand {
     fn before(mut self, mark: Mark) -> Self {
@@ -136,7 +138,7 @@ macro_rules! operands {
     ($($type:ty => $piece:expr,)*) => {$(
         impl From<$type> for Operand {
             fn from(value: $type) -> Self {
-                Self(vec![$piece(value)])
+                Self(smallvec![$piece(value)])
             }
         }
     )*};
@@ -157,7 +159,7 @@ operands! {
 
 impl<const FILE: usize> From<RegisterOf<FILE>> for Operand {
     fn from(register: RegisterOf<FILE>) -> Self {
-        Self(vec![Piece::Register(register.0)])
+        Self(smallvec![Piece::Register(register.0)])
     }
 }
 
