@@ -131,11 +131,15 @@ pub(crate) fn of_sources(
     {
         return Ok(vendor);
     }
-    let by_directive = |directive: &[u8]| {
+    let by_directive = |(directive, rest): (&[u8], &[u8])| {
         let is_it = |name: &&str| directive.eq_ignore_ascii_case(name.as_bytes());
-        VENDORS
-            .iter()
-            .find(|vendor| vendor.target_directives().iter().any(is_it))
+        let is_named = |vendor: &&&dyn Vendor| {
+            let prefix = vendor.target_prefix().as_bytes();
+            let start = rest.trim_ascii_start().get(..prefix.len());
+            is_it(&".target") && start.is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+        };
+        let is_own = |vendor: &&&dyn Vendor| vendor.target_directives().iter().any(is_it);
+        (VENDORS.iter().find(is_named)).or_else(|| VENDORS.iter().find(is_own))
     };
     // The directive may stand in an included file.
     let by_ending = || {
@@ -145,7 +149,7 @@ pub(crate) fn of_sources(
             .iter()
             .find(|vendor| vendor.source_endings().iter().any(is_it))
     };
-    let vendor = directives(first.bytes())
+    let vendor = directive_lines(first.bytes())
         .find_map(by_directive)
         .or_else(by_ending);
     vendor.copied().ok_or_else(|| match first.bytes() {
@@ -160,6 +164,11 @@ pub(crate) fn of_sources(
 
 /// The directives that start lines: a quick look at a source, before it is known whose it is.
 pub(crate) fn directives(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    directive_lines(text).map(|(directive, _)| directive)
+}
+
+/// The same, each with all the text after it.
+fn directive_lines(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     std::iter::from_fn(move || {
         loop {
@@ -173,7 +182,7 @@ pub(crate) fn directives(text: &[u8]) -> impl Iterator<Item = &[u8]> {
                 let name = line
                     .iter()
                     .take_while(|&&byte| gpuasm_syntax::is_name_byte(byte));
-                return Some(&line[..name.count()]);
+                return Some(line.split_at(name.count()));
             }
         }
     })

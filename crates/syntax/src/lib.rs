@@ -15,6 +15,7 @@
 //! assert_eq!(reader.next_statement().unwrap(), Some(Statement::Instruction("s_nop 1")));
 //! ```
 
+pub mod arguments;
 mod conditions;
 mod cursor;
 pub mod data;

@@ -47,10 +47,10 @@ struct History<'a> {
     latest: (Moment, Definition<'a>),
 }
 
-/// The labels that are seen only between two moments.
+/// The labels and numbers that are seen only between two moments.
 struct LabelScope<'a> {
     during: std::ops::Range<Moment>,
-    labels: FxHashMap<&'a str, LabelId>,
+    names: FxHashMap<&'a str, Definition<'a>>,
 }
 
 const NEVER: Moment = Moment(u32::MAX);
@@ -159,12 +159,14 @@ impl<'a> Symbols<'a> {
         self.close_scope();
         self.scopes.push(LabelScope {
             during: self.now..NEVER,
-            labels: FxHashMap::default(),
+            names: FxHashMap::default(),
         });
     }
 
     pub(crate) fn close_scope(&mut self) {
         self.now.0 += 1;
+        // The scope's numbers are gone.
+        self.assignments += 1;
         if let Some(scope) = self.scopes.last_mut() {
             scope.during.end = scope.during.end.min(self.now);
         }
@@ -173,18 +175,31 @@ impl<'a> Symbols<'a> {
     /// Defines a label in the open scope, or else in the file.
     pub(crate) fn define_scoped_label(&mut self, name: &'a str) -> Result<LabelId> {
         let id = LabelId(self.labels.len() as u32);
+        self.define_in_scope(name, Definition::Label(id))?;
+        Ok(self.new_label(name))
+    }
+
+    /// Gives `name` a value in the open label scope, or else in the file.
+    pub fn define_scoped_number(&mut self, name: &'a str, number: i64) -> Result<()> {
+        self.define_in_scope(name, Definition::Number(number))
+    }
+
+    fn define_in_scope(&mut self, name: &'a str, definition: Definition<'a>) -> Result<()> {
         let Some(scope) = self
             .scopes
             .last_mut()
             .filter(|scope| scope.during.end == NEVER)
         else {
-            return self.define_label(name);
+            self.require_new(name)?;
+            self.define(name, definition);
+            return Ok(());
         };
-        if let Some((first, _)) = scope.labels.get_key_value(name) {
+        if let Some((first, _)) = scope.names.get_key_value(name) {
             return Err(defined_twice(name, first));
         }
-        scope.labels.insert(name, id);
-        Ok(self.new_label(name))
+        scope.names.insert(name, definition);
+        self.assignments += u32::from(!matches!(definition, Definition::Label(_)));
+        Ok(())
     }
 
     fn scope_at(&self, moment: Moment) -> Option<&LabelScope<'a>> {
@@ -322,7 +337,7 @@ impl<'a> Scope<'_, 'a> {
                     .symbols
                     .scope_at(self.moment)
                     .into_iter()
-                    .flat_map(|scope| scope.labels.keys());
+                    .flat_map(|scope| scope.names.keys());
                 return Diagnostic::error(name, format!("`{name}` is not defined"))
                     .with_nearest(name, self.symbols.named.keys().chain(scoped));
             }
@@ -332,12 +347,12 @@ impl<'a> Scope<'_, 'a> {
     }
 
     pub(crate) fn definition(self, name: &str) -> Option<Definition<'a>> {
-        if let Some(&id) = self
+        if let Some(&definition) = self
             .symbols
             .scope_at(self.moment)
-            .and_then(|scope| scope.labels.get(name))
+            .and_then(|scope| scope.names.get(name))
         {
-            return Some(Definition::Label(id));
+            return Some(definition);
         }
         let History { earlier, latest } = self.symbols.named.get(name)?;
         if latest.0 <= self.moment {

@@ -6,7 +6,7 @@ use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 use gpuasm_syntax::{Cursor, Diagnostic, LabelId, Moment, Place, Reader, Result, unescape_name};
 use rustc_hash::FxHashMap;
 
-use super::arguments::{Arguments, lookup};
+use super::arguments::{Arguments, PARAMETER_TYPES, lookup};
 use super::registers;
 
 use crate::format::{WORD, attribute, launch};
@@ -45,26 +45,6 @@ pub const DIRECTIVES: &[&str] = &[
     ".attribute",
     ".original",
     ".pinned",
-];
-
-const PARAMETER_TYPES: &[(u32, &str)] = &[
-    (1, "u8"),
-    (1, "s8"),
-    (1, "b8"),
-    (2, "u16"),
-    (2, "s16"),
-    (2, "b16"),
-    (2, "f16"),
-    (2, "bf16"),
-    (4, "u32"),
-    (4, "s32"),
-    (4, "b32"),
-    (4, "f32"),
-    (8, "u64"),
-    (8, "s64"),
-    (8, "b64"),
-    (8, "f64"),
-    (16, "b128"),
 ];
 
 /// A statement that waits for all labels to have their place.

@@ -4,7 +4,6 @@
 //! each function are then parsed in parallel.
 
 mod addresses;
-mod arguments;
 mod attributes;
 mod body;
 mod container;
@@ -18,12 +17,12 @@ use gpuasm_syntax::limits::MAX_ERRORS;
 use gpuasm_syntax::{Diagnostic, Dialect, Place, Reader, Result, Sources, Span, Statement};
 use rayon::prelude::*;
 
-use self::arguments::Arguments;
 use self::container::ContainerReader;
 use self::declarations::Draft;
 pub use self::registers::require_room;
 use self::variables::VariableDraft;
 use crate::{AssembleOptions, Function, Program};
+use gpuasm_syntax::arguments::{self, Arguments};
 
 /// The directives that stand outside functions, for suggestions.
 const DIRECTIVES: &[&str] = &[

@@ -4,7 +4,7 @@ use gpuasm_sass::{File, Instruction};
 use gpuasm_sass_hazards::{Binding, NamedRegister, Place};
 use gpuasm_syntax::{Cursor, Diagnostic, Result, Scope};
 
-use super::arguments::{Arguments, lookup};
+use super::arguments::{Arguments, register_part};
 use super::declarations::{Declared, Draft};
 use crate::Function;
 
@@ -20,9 +20,6 @@ pub const DIRECTIVES: &[((File, u8), &str)] = &[
     ((File::UniformPredicate, 1), ".upred"),
     ((File::Barrier, 1), ".barrier"),
 ];
-
-const PAIR_PARTS: &[(u8, &str)] = &[(0, "lo"), (1, "hi"), (0, "x"), (1, "y")];
-const QUAD_PARTS: &[(u8, &str)] = &[(0, "lo"), (2, "hi"), (0, "x"), (1, "y"), (2, "z"), (3, "w")];
 
 impl<'a> Draft<'a> {
     /// `NAME, NAME[COUNT], ...` after one of the [`DIRECTIVES`].
@@ -86,15 +83,11 @@ impl<'a> Draft<'a> {
             arguments.cursor.expect(b']')?;
             rest = arguments.cursor.rest();
         }
-        let parts = match element {
-            2 => PAIR_PARTS,
-            4 => QUAD_PARTS,
-            _ => &[],
-        };
         let within = if rest.is_empty() {
             Some(0)
         } else {
-            rest.strip_prefix('.').and_then(|word| lookup(parts, word))
+            rest.strip_prefix('.')
+                .and_then(|word| register_part(element, word))
         };
         Ok(within.map(|within| (index, part + within)))
     }

@@ -2,11 +2,47 @@
 
 use std::fmt::Display;
 
-use gpuasm_syntax::{Cursor, Diagnostic, Result, Scope, unescape_name};
+use crate::limits::MAX_ALIGNMENT;
+use crate::{Cursor, Diagnostic, Result, Scope, unescape_name};
+
+/// The types of `.param`, each with its size.
+pub const PARAMETER_TYPES: &[(u32, &str)] = &[
+    (1, "u8"),
+    (1, "s8"),
+    (1, "b8"),
+    (2, "u16"),
+    (2, "s16"),
+    (2, "b16"),
+    (2, "f16"),
+    (2, "bf16"),
+    (4, "u32"),
+    (4, "s32"),
+    (4, "b32"),
+    (4, "f32"),
+    (8, "u64"),
+    (8, "s64"),
+    (8, "b64"),
+    (8, "f64"),
+    (16, "b128"),
+];
+
+const PAIR_PARTS: &[(u8, &str)] = &[(0, "lo"), (1, "hi"), (0, "x"), (1, "y")];
+const QUAD_PARTS: &[(u8, &str)] = &[(0, "lo"), (2, "hi"), (0, "x"), (1, "y"), (2, "z"), (3, "w")];
+
+/// The first register of the part `name`, such as `hi`, of a named pair or quad.
+pub fn register_part(registers: u8, name: &str) -> Option<u8> {
+    match registers {
+        2 => lookup(PAIR_PARTS, name),
+        4 => lookup(QUAD_PARTS, name),
+        _ => None,
+    }
+}
 
 /// The arguments of one directive, read from left to right.
 pub struct Arguments<'s, 'a> {
+    /// What has not been read.
     pub cursor: Cursor<'a>,
+    /// The symbols that the directive sees.
     pub scope: Scope<'s, 'a>,
 }
 
@@ -32,6 +68,7 @@ pub fn fitted<T: TryFrom<u64>>(value: i64, text: &str) -> Result<T> {
 }
 
 impl<'s, 'a> Arguments<'s, 'a> {
+    /// At the start of `text`.
     pub fn new(text: &'a str, scope: Scope<'s, 'a>) -> Self {
         Arguments {
             cursor: Cursor::new(text),
@@ -39,6 +76,7 @@ impl<'s, 'a> Arguments<'s, 'a> {
         }
     }
 
+    /// An unsigned number that fits a `T`.
     pub fn number<T: TryFrom<u64>>(&mut self) -> Result<T> {
         let start = self.cursor;
         let value = self.cursor.constant(self.scope)?;
@@ -69,6 +107,7 @@ impl<'s, 'a> Arguments<'s, 'a> {
             .ok_or_else(error)
     }
 
+    /// The comma before the next argument.
     pub fn comma(&mut self) -> Result<&mut Self> {
         self.cursor.expect(b',')?;
         Ok(self)
@@ -156,11 +195,13 @@ impl<'s, 'a> Arguments<'s, 'a> {
 /// The value of one `key=expression`, if it was given.
 #[derive(Clone, Copy)]
 pub struct Setting<'s, 'a> {
+    /// The expression.
     pub text: Option<&'a str>,
     scope: Scope<'s, 'a>,
 }
 
 impl Setting<'_, '_> {
+    /// The value, which must fit a `T`.
     pub fn get<T: TryFrom<u64>>(self) -> Result<Option<T>> {
         self.text
             .map(|text| fitted(self.scope.constant(text)?, text))
@@ -176,8 +217,7 @@ impl Setting<'_, '_> {
     pub fn alignment(self) -> Result<Option<u32>> {
         match (self.get::<u32>()?, self.text) {
             (Some(align), Some(text))
-                if !align.is_power_of_two()
-                    || u64::from(align) > gpuasm_syntax::limits::MAX_ALIGNMENT =>
+                if !align.is_power_of_two() || u64::from(align) > MAX_ALIGNMENT =>
             {
                 Err(Diagnostic::error(
                     text,
