@@ -1,6 +1,6 @@
 //! Checks the descriptions and compiles them to the tables of `src/tables.rs`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{Debug, Write};
 use std::hash::Hash;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use gpuasm_amdgpu_description::learned::{
     self, Fact, HALVES, LISTING, Signature, WAVE32, WAVE64, WHOLE,
 };
 use gpuasm_amdgpu_description::rules::{Extras, Rules};
-use gpuasm_amdgpu_description::{Field, Kind, hash_name, split_suffix};
+use gpuasm_amdgpu_description::{Field, Kind, Style, hash_name, split_suffix};
 
 const GENERATIONS: std::ops::RangeInclusive<u8> = 6..=12;
 /// The slots of the table of mnemonics: a power of two, and at least twice their number.
@@ -125,6 +125,50 @@ fn main() {
     write_decoder(&encodings, &forms, &mut code);
     write_forms(&encodings, &forms, &aliases, &mut code);
     write("tables.rs", code);
+    write_constants(&forms, &aliases);
+}
+
+/// Writes the constants of `src/words.rs`.
+fn write_constants(forms: &[Form], aliases: &[(String, String, u32)]) {
+    #[rustfmt::skip]
+    const DPP_CONTROLS: &[&str] = &[
+        "quad_perm", "row_shl", "row_shr", "row_ror", "row_mirror", "row_half_mirror", "row_bcast",
+        "row_newbcast", "row_share", "row_xmask", "wave_shl", "wave_rol", "wave_shr", "wave_ror",
+    ];
+    let mnemonics = (forms.iter().map(|form| &form.mnemonic))
+        .chain(aliases.iter().map(|alias| &alias.0))
+        .map(|mnemonic| split_suffix(mnemonic).0);
+    let modifiers = forms.iter().flat_map(|form| &form.signature.modifiers);
+    let modifiers = modifiers.flat_map(|modifier| match modifier.style {
+        Style::Omod => &["mul", "div"],
+        Style::Dpp | Style::DppShare => DPP_CONTROLS,
+        _ => std::slice::from_ref(&modifier.name),
+    });
+    let modifiers = BTreeSet::from_iter(modifiers.copied());
+    let mut code = format!(
+        "const MODIFIER_NAMES: [&str; {}] = {:?};\n",
+        modifiers.len(),
+        Vec::from_iter(&modifiers)
+    );
+    for (kind, constructor, names) in [
+        ("Mnemonic", "Mnemonic::new", BTreeSet::from_iter(mnemonics)),
+        ("Modifier", "Modifier", modifiers),
+    ] {
+        let module = kind.to_ascii_lowercase();
+        let _ = writeln!(
+            code,
+            "/// Each {module} of any target, in upper case.\npub mod {module} {{ use super::{kind};"
+        );
+        for name in names {
+            let upper = name.to_ascii_uppercase();
+            let _ = writeln!(
+                code,
+                "/// `{name}`\npub const {upper}: {kind} = {constructor}({name:?});"
+            );
+        }
+        code.push_str("}\n");
+    }
+    write("words.rs", code);
 }
 
 fn declare(code: &mut String, name: &str, kind: &str, items: &[impl Debug]) {

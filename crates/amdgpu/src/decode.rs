@@ -149,6 +149,7 @@ impl Target {
             index,
             width,
             half: None,
+            name: None,
         };
         let (code, width) = match operand.kind {
             Kind::Coded => (value, width),
@@ -216,6 +217,7 @@ fn vector_register(operand: &Operand, mut index: u16, width: u8, bits: u128) -> 
         index,
         width,
         half: operand.half.map(|_| is_set(operand.half, bits)),
+        name: None,
     })
 }
 
@@ -312,6 +314,7 @@ impl Instruction {
             index: index.into(),
             width,
             half: None,
+            name: None,
         };
         parts.into_iter().zip(bytes).map(register).collect()
     }

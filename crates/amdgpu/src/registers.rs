@@ -29,6 +29,8 @@ pub(crate) struct Register {
     pub width: u8,
     /// For a 16-bit register, whether it is the high half.
     pub half: Option<bool>,
+    /// The number of the name that `index` counts from, until that has a place.
+    pub name: Option<u32>,
 }
 
 pub(crate) const VCC: u16 = 106;
@@ -134,6 +136,7 @@ impl Target {
                     index: special.code + offset,
                     width,
                     half: None,
+                    name: None,
                 }));
             }
             found = Some(None);

@@ -169,17 +169,27 @@ impl Choice {
     /// The choices for a mnemonic without its suffix, in the order in which to try them.
     #[inline]
     pub fn all(mnemonic: &str) -> impl Iterator<Item = Self> + Clone + use<> {
-        let mut slot = hash_name(mnemonic) as usize;
-        let record = loop {
-            let record = &SLOTS[slot % SLOTS.len()];
-            if word(record, 0) == 0 || name(word(record, 0)) == mnemonic {
-                break record;
-            }
-            slot += 1;
-        };
+        let record = Self::slot(mnemonic);
         CHOICES[word(record, 1) as usize..][..word(record, 2) as usize]
             .iter()
             .map(Self)
+    }
+
+    /// The table's own copy of a mnemonic without its suffix, if it is one.
+    pub fn spelling(mnemonic: &str) -> Option<&'static str> {
+        Some(name(word(Self::slot(mnemonic), 0))).filter(|name| !name.is_empty())
+    }
+
+    #[inline]
+    fn slot(mnemonic: &str) -> &'static [u8; 12] {
+        let mut slot = hash_name(mnemonic) as usize;
+        loop {
+            let record = &SLOTS[slot % SLOTS.len()];
+            if word(record, 0) == 0 || name(word(record, 0)) == mnemonic {
+                return record;
+            }
+            slot += 1;
+        }
     }
 
     #[inline]

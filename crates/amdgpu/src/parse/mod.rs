@@ -1,8 +1,10 @@
 //! From text to bytes: read the line once, then try the forms of its mnemonic in order.
 
+mod demands;
 mod encode;
 mod explain;
 mod line;
+mod operands;
 mod rules;
 
 use std::borrow::Cow;
@@ -10,12 +12,13 @@ use std::borrow::Cow;
 use gpuasm_amdgpu_description::split_suffix;
 use gpuasm_syntax::{Cursor, Diagnostic, Error, Result, Scope, Sources, Symbols};
 
-use crate::Target;
 use crate::decode::LONGEST;
 use crate::tables::{Choice, Form, LAYOUTS};
+use crate::{Demands, Names, Target};
 use encode::Encoder;
 use explain::Refusal;
 use line::Line;
+use operands::Reader;
 
 /// An assembled instruction.
 #[derive(Clone, Debug)]
@@ -111,14 +114,41 @@ impl Target {
 
     /// Assembles one statement that has no label or comment.
     pub fn parse<'a>(self, text: &'a str, scope: Scope<'_, 'a>) -> Result<Encoded<'a>> {
+        self.encode(text, scope, None, None)
+    }
+
+    /// The same, where `names` stand for registers. If one has no place yet, only the size of the
+    /// bytes is right. `demands` is set to what the line asks of those places.
+    pub fn parse_named<'a>(
+        self,
+        text: &'a str,
+        scope: Scope<'_, 'a>,
+        names: &Names,
+        demands: Option<&mut Demands>,
+    ) -> Result<Encoded<'a>> {
+        self.encode(text, scope, Some(names), demands)
+    }
+
+    fn encode<'a>(
+        self,
+        text: &'a str,
+        scope: Scope<'_, 'a>,
+        names: Option<&Names>,
+        demands: Option<&mut Demands>,
+    ) -> Result<Encoded<'a>> {
         let scope = scope.without_distances();
+        let reader = Reader {
+            target: self,
+            scope,
+            names,
+        };
         let mut cursor = Cursor::new(text);
         let (mut line, mut second_line) = (Line::default(), Line::default());
-        let forms = self.read(&mut cursor, scope, &mut line)?;
+        let forms = self.read(&mut cursor, reader, &mut line)?;
         let second_forms = match cursor.rest().strip_prefix("::") {
             Some(rest) => {
                 cursor = Cursor::new(rest);
-                Some(self.read(&mut cursor, scope, &mut second_line)?)
+                Some(self.read(&mut cursor, reader, &mut second_line)?)
             }
             None => None,
         };
@@ -142,7 +172,12 @@ impl Target {
             match (partner, second_forms.clone()) {
                 (None, None) if !form.signature().layout().name.ends_with("_Y") => {
                     match Encoder::new(self, scope).single(form, &line) {
-                        Ok(encoded) => return Ok(encoded),
+                        Ok(encoded) => {
+                            if let Some(demands) = demands {
+                                demands.set(self, &[(form, &line)]);
+                            }
+                            return Ok(encoded);
+                        }
                         Err(refusal) => keep(refusal),
                     }
                 }
@@ -152,7 +187,12 @@ impl Target {
                     {
                         match Encoder::new(self, scope).pair([form, second], [&line, &second_line])
                         {
-                            Ok(encoded) => return Ok(encoded),
+                            Ok(encoded) => {
+                                if let Some(demands) = demands {
+                                    demands.set(self, &[(form, &line), (second, &second_line)]);
+                                }
+                                return Ok(encoded);
+                            }
                             Err(refusal) => keep(refusal),
                         }
                     }
@@ -177,7 +217,7 @@ impl Target {
     fn read<'a>(
         self,
         cursor: &mut Cursor<'a>,
-        scope: Scope<'_, 'a>,
+        reader: Reader<'_, 'a>,
         line: &mut Line<'a>,
     ) -> Result<impl Iterator<Item = Form> + Clone + use<>> {
         let word = cursor
@@ -196,7 +236,7 @@ impl Target {
         let forms = find(word).or_else(|| find(&word.to_ascii_lowercase()));
         let forms = forms.ok_or_else(|| explain::unknown_mnemonic(self, word))?;
         line.mnemonic = word;
-        line.read(self, forms.clone(), cursor, scope)?;
+        line.read(reader, forms.clone(), cursor)?;
         Ok(forms)
     }
 }

@@ -11,7 +11,7 @@ use super::explain::Why;
 use super::line::{Line, Value};
 use crate::registers::{Register, VCC};
 use crate::tables::Signature;
-use crate::{File, image};
+use crate::{File, Target, image};
 
 /// The register that is operand `index` of `line`, with its text.
 fn register<'a>(line: &Line<'a>, index: usize) -> Option<(Register, &'a str)> {
@@ -23,7 +23,7 @@ fn register<'a>(line: &Line<'a>, index: usize) -> Option<(Register, &'a str)> {
 }
 
 fn overlap(a: Register, b: Register) -> bool {
-    a.file == b.file
+    (a.file, a.name) == (b.file, b.name)
         && a.index < b.index + u16::from(b.width)
         && b.index < a.index + u16::from(a.width)
 }
@@ -131,9 +131,37 @@ pub fn check_pair<'a>(
         lines[0].mnemonic,
     )?;
     let is_long = signatures[0].layout().size == 12;
+    for (position, [x, y], banks, text) in paired_registers(target, signatures, lines) {
+        let used = |register: Register| {
+            (0..register.width.into()).fold(0, |used, dword: u16| {
+                used | 1 << ((register.index + dword) % banks)
+            })
+        };
+        let rule = match position {
+            // Names are yet to be put into banks.
+            _ if x.name != y.name => continue,
+            0 if overlap(x, y) && is_long => "the two destinations must not overlap",
+            _ if used(x) & used(y) == 0 || position == 0 && is_long => continue,
+            0 => "one destination of a pair must be even and the other odd",
+            _ if x == y && target.chip().has(GFX125) => continue,
+            _ => "this is in the same register bank as the same source of the first half",
+        };
+        return Err((text, Why::Said(rule)));
+    }
+    Ok(())
+}
+
+/// The vector registers that the halves of a VOPD use at once: the position of their operand, the
+/// two of them, the number of banks, and the text of the second.
+pub fn paired_registers<'a>(
+    target: Target,
+    signatures: [&Signature; 2],
+    lines: [&Line<'a>; 2],
+) -> impl Iterator<Item = (usize, [Register; 2], u16, &'a str)> {
+    let is_long = signatures[0].layout().size == 12;
     let are_moves =
         target.generation() >= 12 && signatures.iter().all(|signature| signature.has(MOVE));
-    for position in 0..if are_moves { 1 } else { 4 } {
+    (0..if are_moves { 1 } else { 4 }).filter_map(move |position| {
         let [first, second] = [0, 1].map(|half| {
             // An accumulating instruction's third source is its destination.
             let accumulates = signatures[half]
@@ -147,27 +175,12 @@ pub fn check_pair<'a>(
             };
             register(lines[half], index).filter(|(register, _)| register.file == File::Vector)
         });
-        let (Some((x, _)), Some((y, text))) = (first, second) else {
-            continue;
-        };
+        let ((x, _), (y, text)) = first.zip(second)?;
         let banks = if position == 0 || position == 3 && !is_long {
             2
         } else {
             4
         };
-        let used = |register: Register| {
-            (0..register.width.into()).fold(0, |used, dword: u16| {
-                used | 1 << ((register.index + dword) % banks)
-            })
-        };
-        let rule = match position {
-            0 if overlap(x, y) && is_long => "the two destinations must not overlap",
-            _ if used(x) & used(y) == 0 || position == 0 && is_long => continue,
-            0 => "one destination of a pair must be even and the other odd",
-            _ if x == y && target.chip().has(GFX125) => continue,
-            _ => "this is in the same register bank as the same source of the first half",
-        };
-        return Err((text, Why::Said(rule)));
-    }
-    Ok(())
+        Some((position, [x, y], banks, text))
+    })
 }

@@ -111,10 +111,7 @@ impl<'s, 'a> Encoder<'s, 'a> {
         self.modifiers(signature, line)?;
         self.progress += 100;
         let (wanted, given) = (signature.operands().len(), line.arguments.len());
-        let is_omitted = |operand: &&Operand| {
-            given < wanted
-                && (operand.accepts.has(Accepts::OMITTED) || operand.kind == Kind::Optional)
-        };
+        let is_omitted = |operand: &&Operand| line.omits(signature, operand);
         if given != wanted
             && given
                 != signature
@@ -251,6 +248,7 @@ impl<'s, 'a> Encoder<'s, 'a> {
                     index: VCC,
                     width,
                     half: None,
+                    name: None,
                 },
                 text,
             ));

@@ -94,7 +94,7 @@ impl<'a> Encoder<'_, 'a> {
 
     #[inline]
     fn note_vector(&mut self, register: Register) {
-        if register.file == File::Vector {
+        if register.file == File::Vector && register.name.is_none() {
             self.highest[0] = self.highest[0].max(register.index + u16::from(register.width));
         }
     }
@@ -109,7 +109,7 @@ impl<'a> Encoder<'_, 'a> {
         if value >> operand.field.width() != 0 || value << operand.shift != register.index.into() {
             return Err(Why::Expected(operand));
         }
-        if register.index < self.target.scalar_registers() {
+        if register.index < self.target.scalar_registers() && register.name.is_none() {
             self.highest[1] = self.highest[1].max(register.index + u16::from(register.width));
         }
         if operand.name.starts_with("src") {
