@@ -13,6 +13,8 @@ pub struct Library {
     pub name: &'static str,
     package: Package,
     file: &'static str,
+    /// A target whose cuobjdump reads the whole library. Later ones refuse any that holds sm_30.
+    pub tools: u32,
 }
 
 /// cuRAND of CUDA 13: sm_75 and later.
@@ -23,6 +25,7 @@ pub const CURAND: Library = Library {
         pins: &["nvidia-curand==10.4.5.76"],
     },
     file: "nvidia/cu13/lib/libcurand.so.10",
+    tools: nvidia::NEWEST,
 };
 
 /// cuRAND of CUDA 12: sm_50 and later, in both ELF ABI versions.
@@ -33,6 +36,7 @@ pub const CURAND_12: Library = Library {
         pins: &["nvidia-curand-cu12==10.3.10.19"],
     },
     file: "nvidia/curand/lib/libcurand.so.10",
+    tools: nvidia::NEWEST,
 };
 
 const CUBLAS_PACKAGE: Package = Package::Pip {
@@ -45,6 +49,7 @@ pub const CUBLAS: Library = Library {
     name: "cublas-13.11.0.59",
     package: CUBLAS_PACKAGE,
     file: "nvidia/cu13/lib/libcublas.so.13",
+    tools: nvidia::NEWEST,
 };
 
 /// cuBLASLt, 500 MB, which holds the tensor-core kernels.
@@ -52,10 +57,34 @@ pub const CUBLAS_LT: Library = Library {
     name: "cublasLt-13.11.0.59",
     package: CUBLAS_PACKAGE,
     file: "nvidia/cu13/lib/libcublasLt.so.13",
+    tools: nvidia::NEWEST,
 };
 
-/// Every library, smallest corpus first.
-pub const LIBRARIES: [&Library; 4] = [&CURAND, &CURAND_12, &CUBLAS, &CUBLAS_LT];
+const CUDA_9: Package = Package::Conda {
+    folder: "cudatoolkit-9.2",
+    pins: &["cudatoolkit=9.2.148"],
+};
+
+/// cuRAND of CUDA 9: sm_30 to sm_70.
+pub const CURAND_9: Library = Library {
+    name: "curand-9.2.148",
+    package: CUDA_9,
+    file: "lib/libcurand.so.9.2.148",
+    tools: 35,
+};
+
+/// cuBLAS of CUDA 9: sm_30 to sm_70.
+pub const CUBLAS_9: Library = Library {
+    name: "cublas-9.2.148",
+    package: CUDA_9,
+    file: "lib/libcublas.so.9.2.148",
+    tools: 35,
+};
+
+/// Every library, with the largest last.
+pub const LIBRARIES: [&Library; 6] = [
+    &CURAND, &CURAND_12, &CUBLAS, &CURAND_9, &CUBLAS_9, &CUBLAS_LT,
+];
 
 /// A cubin on disk.
 #[derive(Clone)]
@@ -84,7 +113,7 @@ impl Library {
     /// The library's cubins, sorted by name.
     pub fn cubins(&self) -> Result<Vec<Cubin>> {
         let folder = cache::folder(&format!("cubins/{}", self.name), |empty| {
-            let mut cuobjdump = nvidia::command("cuobjdump", nvidia::NEWEST)?;
+            let mut cuobjdump = nvidia::command("cuobjdump", self.tools)?;
             cuobjdump.args(["-xelf", "all"]).arg(self.path()?);
             process::output(cuobjdump.current_dir(empty)).map(drop)
         })?;

@@ -33,6 +33,12 @@ const PTXAS_12: Package = Package::Pip {
     pins: &["nvidia-cuda-nvcc-cu12==12.9.86"],
 };
 
+/// The last release that knows sm_35 and sm_37.
+const CUDA_11: Package = Package::Debian {
+    folder: "cuda-11.8",
+    pins: &["nvidia-cuda-toolkit=11.8.89~11.8.0-5~deb12u1"],
+};
+
 /// The path of `nvdisasm`, `cuobjdump`, `ptxas`, `nvcc`, `nvlink` or `fatbinary` for a target.
 pub fn tool(name: &str, sm: u32) -> Result<PathBuf> {
     // CUDA 13 calls sm_101 sm_110.
@@ -40,6 +46,9 @@ pub fn tool(name: &str, sm: u32) -> Result<PathBuf> {
     match name {
         "nvdisasm" | "cuobjdump" if needs_cuda_12 => CUDA_12.file(&format!("bin/{name}")),
         "ptxas" if needs_cuda_12 => PTXAS_12.file("nvidia/cuda_nvcc/bin/ptxas"),
+        "nvdisasm" | "cuobjdump" | "ptxas" | "nvlink" | "fatbinary" if matches!(sm, 35 | 37) => {
+            CUDA_11.file(&format!("usr/bin/{name}"))
+        }
         _ if needs_cuda_12 || sm < 50 => bail!("no {name} is pinned for sm_{sm}"),
         _ => CUDA_13.file(&format!("nvidia/cu13/bin/{name}")),
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::{cache, process};
 
@@ -20,12 +20,19 @@ pub enum Package {
         folder: &'static str,
         pins: &'static [&'static str],
     },
+    /// Packages of Debian's non-free component, each pinned as `name=version`. They are only unpacked.
+    Debian {
+        folder: &'static str,
+        pins: &'static [&'static str],
+    },
 }
 
 impl Package {
     /// The path of a file or folder of the package, which is installed first if need be.
     pub fn file(&self, relative: &str) -> Result<PathBuf> {
-        let (Self::Pip { folder, pins } | Self::Conda { folder, pins }) = self;
+        let (Self::Pip { folder, pins }
+        | Self::Conda { folder, pins }
+        | Self::Debian { folder, pins }) = self;
         let root = cache::folder(folder, |empty| {
             eprintln!("fetching {}", pins.join(" "));
             self.install(empty)
@@ -67,6 +74,7 @@ impl Package {
                         .args(*pins),
                 )?
             }
+            Self::Debian { pins, .. } => return unpack_non_free(pins, empty),
         };
         Ok(())
     }
@@ -85,6 +93,52 @@ impl Package {
                     .filter_map(|record| record.file_name()?.to_str())
                     .any(|record| record.starts_with(&prefix))
             }
+            Self::Debian { .. } => root.join(pin).exists(),
         })
     }
+}
+
+/// Downloads with package lists of its own, so that the machine's sources stay as they are.
+fn unpack_non_free(pins: &[&str], into: &Path) -> Result<()> {
+    let sites = process::text(Command::new("apt-get").args([
+        "indextargets",
+        "--no-release-info",
+        "--format",
+        "$(REPO_URI)",
+        "Release: bookworm",
+    ]))?;
+    let site = sites
+        .lines()
+        .next()
+        .context("apt has no source for Debian 12")?;
+    let scratch = tempfile::tempdir()?;
+    let path = scratch.path();
+    fs::create_dir_all(path.join("lists/partial"))?;
+    fs::write(
+        path.join("sources.list"),
+        format!("deb {site} bookworm non-free\n"),
+    )?;
+    let apt = || {
+        let mut apt = Command::new("apt-get");
+        for (option, name) in [
+            ("Etc::SourceList", "sources.list"),
+            ("Etc::SourceParts", "none"),
+            ("State::Lists", "lists"),
+            ("Cache", "lists"),
+        ] {
+            apt.arg(format!(
+                "--option=Dir::{option}={}",
+                path.join(name).display()
+            ));
+        }
+        apt
+    };
+    process::output(apt().arg("update"))?;
+    process::output(apt().current_dir(into).arg("download").args(pins))?;
+    for archive in cache::files_in(into)? {
+        process::output(Command::new("dpkg").arg("-x").arg(&archive).arg(into))?;
+        fs::remove_file(archive)?;
+    }
+    pins.iter()
+        .try_for_each(|pin| Ok(fs::write(into.join(pin), "")?))
 }

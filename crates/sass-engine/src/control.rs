@@ -1,7 +1,7 @@
 //! The control code: what an instruction waits for, signals and stalls.
 //!
 //! It lies in bits 105 to 125 of a 128-bit word. Maxwell and Pascal keep the same 21 bits in a word
-//! of their own, so their 64-bit instructions can be widened to this layout.
+//! of their own, and `framing` widens their 64-bit instructions to this layout.
 
 use std::fmt;
 

@@ -6,7 +6,7 @@ use crate::description::Style;
 use crate::encode::{number_bits, register_bits};
 use crate::operand::{Guard, Number, OperandId, Register, RegisterUse};
 use crate::tables::{Entry, Form, InstructionSet, Item, NUMBER_KINDS, READ, WRITTEN, kind};
-use crate::token::{Notation, Token};
+use crate::token::{Notation, Token, key};
 
 /// The index of `PT` in a guard, and the bit above it that negates.
 const ALWAYS: u64 = 7;
@@ -29,13 +29,15 @@ pub struct Decoded {
 }
 
 impl<'a> InstructionSet<'a> {
-    /// The first form of the word's opcode that it matches.
+    /// The first form that the word matches.
     #[inline]
     pub fn decode(&self, word: u128) -> Option<Decoded> {
         let (tables, architecture) = (self.tables, self.architecture);
-        let starts = &architecture.opcodes.of(tables.ids)[architecture.opcode.get(word) as usize..];
-        (starts[0]..starts[1])
-            .map(|reading| Decoded { word, reading })
+        let starts =
+            &architecture.starts.of(tables.ids)[architecture.dispatch.get(word) as usize..];
+        architecture.candidates.of(tables.ids)[starts[0] as usize..starts[1] as usize]
+            .iter()
+            .map(|&reading| Decoded { word, reading })
             .find(|decoded| {
                 let form = self.form(decoded);
                 form.fixed.matches(word)
@@ -103,6 +105,25 @@ impl<'a> InstructionSet<'a> {
             head
         });
         head.flat_map(|text| text.split('.').skip(1))
+    }
+
+    /// Whether the text has a keyword, or a modifier with its dot, anywhere.
+    pub fn has_word(&self, decoded: &Decoded, word: &str) -> bool {
+        let (tables, key) = (self.tables, key(word));
+        let mut choices = tables
+            .items(self.form(decoded).items)
+            .filter(|item| item.kind == kind::CHOICE);
+        choices.any(|item| {
+            let value = item.field.get(decoded.word);
+            let chosen = item
+                .list
+                .of(tables.alternatives)
+                .iter()
+                .find(|alternative| u64::from(alternative.value) == value);
+            chosen.is_some_and(|chosen| {
+                tables.keys[chosen.keys as usize..][..chosen.length.into()].contains(&key)
+            })
+        })
     }
 
     /// The guard, unless the instruction always runs.
@@ -203,7 +224,11 @@ impl<'a> InstructionSet<'a> {
         } else {
             value.into()
         };
-        let bits = number_bits(item, &Token::integer(value, Notation::Hex, 0..0), "", 0).ok()?;
+        let whole = Item {
+            short_hex: 0,
+            ..*item
+        };
+        let bits = number_bits(&whole, &Token::integer(value, Notation::Hex, 0..0), "", 0).ok()?;
         self.decode(item.field.set(decoded.word, bits))
     }
 
@@ -225,6 +250,6 @@ impl<'a> InstructionSet<'a> {
 
     /// The `.reuse` flags that the instruction's operands can have.
     pub fn reusable(&self, decoded: &Decoded) -> u8 {
-        control::REUSE.get(!self.form(decoded).hidden.mask) as u8
+        control::REUSE.get(!self.form(decoded).hidden.mask & self.framing().used_bits()) as u8
     }
 }

@@ -225,12 +225,20 @@ pub(crate) fn number_bits(
 ) -> Result<u64, Fault> {
     match (item.style(), token.notation) {
         (Style::Float(format), Notation::Decimal | Notation::Float) => {
-            format.parse(&text[token.span()]).map_err(Fault::Float)
+            let bits = format.parse(&text[token.span()]);
+            bits.and_then(|bits| format.upper(bits, item.shift))
+                .map_err(Fault::Float)
         }
         (Style::Float(format), Notation::Double) => format
             .round(f64::from_bits(token.magnitude))
+            .and_then(|bits| format.upper(bits, item.shift))
             .map_err(Fault::Float),
         (Style::Float(_), Notation::Computed) => Err(Fault::ComputedFloat),
+        (Style::Float(_), Notation::Hex)
+            if item.short_hex != 0 && token.value() >> item.width == 0 =>
+        {
+            Ok(token.magnitude)
+        }
         (_, Notation::Float | Notation::Double) => Err(Fault::NotInteger),
         _ => {
             let distance = token.value() - origin(item, address);

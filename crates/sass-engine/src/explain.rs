@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::control;
 use crate::description::Style;
 use crate::encode::{Fault, Matcher, Observer, field_range, origin};
-use crate::float::Unfit;
+use crate::float::{Format, Unfit};
 use crate::operand::{File, NumberKind, ParseError, Register};
 use crate::tables::{Form, InstructionSet, Item, NUMBER_KINDS, Variant, kind};
 use crate::token::{Class, Token, key, plain_tokens};
@@ -461,7 +461,7 @@ fn explain_value(item: &Item, fault: Fault, token: &Token, text: &str, address: 
             error("must be the same as an earlier operand, with which it shares its bits")
         }
         Fault::NotInteger => {
-            let help = crate::float::Format::F32
+            let help = Format::F32
                 .parse(written)
                 .ok()
                 .map(|bits| format!("its bits in single precision are {bits:#x}"));
@@ -473,16 +473,30 @@ fn explain_value(item: &Item, fault: Fault, token: &Token, text: &str, address: 
         Fault::ComputedFloat => error("could be a float's value or its bits")
             .help("write the value in decimal, or the bits in hexadecimal"),
         Fault::Float(Unfit::Inexact(bits)) => {
-            let nearest = crate::float::Format::F64High.spell(bits);
-            error("does not fit: only the upper 32 bits of a double are stored")
-                .help(format!("the nearest that fits is {}", nearest.trim_end()))
+            let format = match item.style() {
+                Style::Float(format) => format,
+                _ => Format::F64High,
+            };
+            let whole = match format {
+                Format::F16 | Format::Bf16 => "half",
+                Format::F32 => "single",
+                _ => "double",
+            };
+            error(&format!(
+                "does not fit: only the upper {} bits of a {whole} are stored",
+                item.width
+            ))
+            .help(format!(
+                "the nearest that fits is {}",
+                format.spell(bits).trim_end()
+            ))
         }
         Fault::Float(Unfit::Malformed) => {
             error("is not a number").help("give the bits of a NaN in hexadecimal")
         }
         Fault::Float(Unfit::OutOfRange) => error(&format!(
             "is out of the range of a {}-bit float",
-            item.width
+            item.width + u32::from(item.shift)
         )),
         _ if item.kind == kind::REGISTER => {
             let name =

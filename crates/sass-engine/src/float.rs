@@ -27,7 +27,7 @@ pub enum Unfit {
     Malformed,
     /// It would round to infinity or to zero.
     OutOfRange,
-    /// It needs the lower half of a double. These are the bits of the nearest that does not.
+    /// It needs lower bits than are stored. These are the bits of the nearest that does not.
     Inexact(u64),
 }
 
@@ -176,6 +176,22 @@ impl Format {
             return Err(Unfit::OutOfRange);
         }
         Ok(sign | magnitude)
+    }
+
+    /// `bits` without its `dropped` lowest, which must be zero. A named NaN stays one of its kind.
+    #[inline]
+    pub fn upper(self, bits: u64, dropped: u8) -> Result<u64, Unfit> {
+        let (kept, magnitude) = (bits >> dropped, bits & !self.sign());
+        if kept << dropped == bits {
+            Ok(kept)
+        } else if magnitude > self.infinity() {
+            Ok(kept | 1)
+        } else {
+            let nearest = (magnitude + (1 << (dropped - 1))).min(self.infinity() - 1);
+            Err(Unfit::Inexact(
+                bits & self.sign() | nearest >> dropped << dropped,
+            ))
+        }
     }
 
     /// Rounds to a 16-bit format in one step. `half` drops low bits first, which can turn a near tie into a tie.

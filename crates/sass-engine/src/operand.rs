@@ -42,6 +42,8 @@ impl File {
     #[inline]
     pub fn constant_index(self, width: u32) -> u32 {
         match self {
+            // Fermi and sm_30 have 63 registers.
+            Self::General if width == 6 => 63,
             Self::General => 255,
             // Uniform register fields widen from 6 to 8 bits at sm_100.
             Self::Uniform if width < 8 => 63,

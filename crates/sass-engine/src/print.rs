@@ -3,6 +3,7 @@
 use crate::control;
 use crate::decode::Decoded;
 use crate::description::Style;
+use crate::framing::Framing;
 use crate::operand::{OperandId, Register};
 use crate::tables::{Entry, InstructionSet, Item, kind};
 
@@ -69,7 +70,7 @@ impl Buffer<'_> {
     fn number(&mut self, item: &Item, word: u128, address: u64) -> bool {
         let style = item.style();
         if let Style::Float(format) = style {
-            let bits = item.field.get(word);
+            let bits = item.field.get(word) << item.shift;
             let shown = if item.quiet == 0 {
                 bits
             } else {
@@ -113,12 +114,18 @@ impl InstructionSet<'_> {
             return;
         }
         let mut shown = *decoded;
-        if control::NO_YIELD.get(decoded.word) == 0 {
+        let is_maxwell = self.framing() == Framing::Maxwell;
+        let spaced = if is_maxwell {
+            SPACED | control::NO_YIELD.mask()
+        } else {
+            SPACED
+        };
+        if control::NO_YIELD.get(decoded.word) == 0 && !is_maxwell {
             shown.word &= !control::REUSE.mask();
         }
         self.write_text(&shown, address, None, 0, out);
         out.extend_from_slice(
-            if decoded.word & SPACED == 0 && !decoded.word & self.scoreboards(decoded) == 0 {
+            if decoded.word & spaced == 0 && !decoded.word & self.scoreboards(decoded) == 0 {
                 b";"
             } else {
                 b" ;"

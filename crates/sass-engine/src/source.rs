@@ -7,6 +7,7 @@ use crate::control::Control;
 use crate::decode::Decoded;
 use crate::operand::{Names, NumberKind, OperandId};
 use crate::print::Printed;
+use crate::schedule::Schedule;
 use crate::statement::Extras;
 use crate::tables::{InstructionSet, kind};
 
@@ -57,7 +58,7 @@ impl InstructionSet<'_> {
             || !self.form(decoded).hidden.matches(decoded.word);
         if in_doubt && line.make_exact(printed.omitted).is_none() {
             line.out.truncate(line.start);
-            write!(out, ".inst {:#034x}", decoded.word).expect("a vector takes any write");
+            self.framing().write_inst(decoded.word, out);
             return;
         }
         out.extend_from_slice(b" ;");
@@ -71,8 +72,13 @@ impl Line<'_, '_> {
         let (set, out, word) = (self.set, &mut *self.out, self.decoded.word);
         let form = set.form(self.decoded);
         out.truncate(self.start);
-        out.extend_from_slice(&Control::of(word).text());
-        out.push(b' ');
+        if set.framing().has_control_codes() {
+            out.extend_from_slice(&Control::of(word).text());
+            out.push(b' ');
+        } else if let Some(schedule) = Schedule::of(word) {
+            out.extend_from_slice(&schedule.text());
+            out.push(b' ');
+        }
         let printed = set.write_text(self.decoded, self.address, self.symbol, shown, out);
         // The last space of `+INF `.
         if out.ends_with(b" ") {

@@ -8,11 +8,15 @@ use crate::decode::{Decoded, guard_bits};
 use crate::encode::register_bits;
 use crate::lexer::{Lexer, plain_tokens, register};
 use crate::operand::{DEFAULT_DESCRIPTOR, File, Guard, Named, Names, ParseError, Register};
+use crate::schedule::Schedule;
 use crate::tables::InstructionSet;
 use crate::token::{Class, Token, Tokens};
 
 /// Offsets into a statement are 32 bits wide, and no real one comes near this.
 const LONGEST_STATEMENT: usize = 1 << 20;
+
+const CONTROL_CODES: &str = "a control code looks like `[B0-----:R-:W2:Y:S05]`";
+const SCHEDULES: &str = "Kepler takes a stall from `[S00]` to `[S31]`, `[D]` for dual issue, or a byte such as `[0xc2]`";
 
 /// A parsed statement.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +32,8 @@ pub struct Parsed {
 pub struct Extras {
     /// The control code.
     pub control: Option<Control>,
+    /// The scheduling byte.
+    pub schedule: Option<Schedule>,
     /// The guard, and its place.
     pub guard: Option<(Guard, Range<usize>)>,
     /// `?desc=UR6`.
@@ -69,13 +75,20 @@ impl Extras {
         names: &mut dyn Names,
     ) -> Result<usize, ParseError> {
         let mut at = after_blanks(text, 0);
-        if text[at..].starts_with('[') {
+        if let [b'[', first, ..] = text.as_bytes()[at..]
+            && !first.eq_ignore_ascii_case(&b'B')
+            && let Some((inner, _)) = text[at + 1..].split_once(']')
+            && let Some(schedule) = Schedule::read(inner)
+        {
+            self.schedule = Some(schedule);
+            at = after_blanks(text, at + inner.len() + 2);
+        } else if text[at..].starts_with('[') {
             self.control = Some(Control::read(&text.as_bytes()[at..]).map_err(
                 |(offset, expected)| {
                     let span = text.floor_char_boundary(at + offset)
                         ..text.ceil_char_boundary(at + offset + 1);
                     ParseError::new(span, format!("expected {expected} in the control code"))
-                        .help("a control code looks like `[B0-----:R-:W2:Y:S05]`")
+                        .help(CONTROL_CODES)
                 },
             )?);
             at = after_blanks(text, at + Control::LENGTH);
@@ -186,7 +199,15 @@ impl<'a> InstructionSet<'a> {
             ));
         }
 
-        let at = extras.read_prefixes(text, names)?;
+        let at = extras.read_prefixes(text, names).map_err(|error| {
+            match text.trim_start().starts_with('[')
+                && self.framing().has_schedules()
+                && extras.schedule.is_none()
+            {
+                true => ParseError::new(error.span, "expected a scheduling byte").help(SCHEDULES),
+                false => error,
+            }
+        })?;
         let mut tokens = Tokens::new();
         let keywords = Some(self.architecture.keywords.of(self.tables.keys));
         let end = Lexer {
@@ -208,7 +229,7 @@ impl<'a> InstructionSet<'a> {
         let decoded = self.assemble(&tokens, text, address, &extras, names)?;
         Ok(Parsed {
             decoded,
-            has_control: extras.control.is_some(),
+            has_control: extras.control.is_some() || extras.schedule.is_some(),
         })
     }
 
@@ -230,7 +251,12 @@ impl<'a> InstructionSet<'a> {
             });
         read.is_ok()
             && self
-                .encode(&tokens, text, 0, Control::UNSCHEDULED.apply(0))
+                .encode(
+                    &tokens,
+                    text,
+                    0,
+                    Control::UNSCHEDULED.apply(0) & self.framing().used_bits(),
+                )
                 .is_some()
     }
 
@@ -251,10 +277,7 @@ impl<'a> InstructionSet<'a> {
                 .map_or(0..0, |(first, last)| first.span().start..last.span().end)
         };
         let guard = guard_bits(extras.guard.as_ref().map(|(guard, _)| *guard));
-        let start = extras
-            .control
-            .unwrap_or(Control::UNSCHEDULED)
-            .apply(self.architecture.guard.place(guard));
+        let start = self.prefix(extras, whole().start)? | self.architecture.guard.place(guard);
         // A `?bits` suffix can turn the line into a form with no descriptor, so the source is not asked for one.
         let named = extras
             .descriptor
@@ -319,6 +342,23 @@ impl<'a> InstructionSet<'a> {
         }
     }
 
+    /// The bits of the control code or the scheduling byte, which ends before `mnemonic`.
+    #[inline]
+    fn prefix(&self, extras: &Extras, mnemonic: usize) -> Result<u128, ParseError> {
+        let framing = self.framing();
+        let help = match (extras.control, extras.schedule) {
+            (control, None) if framing.has_control_codes() => {
+                return Ok(control.unwrap_or(Control::UNSCHEDULED).apply(0));
+            }
+            (None, Some(schedule)) if framing.has_schedules() => return Ok(schedule.apply(0)),
+            (None, None) => return Ok(0),
+            _ if framing.has_control_codes() => CONTROL_CODES,
+            _ if framing.has_schedules() => SCHEDULES,
+            _ => "Fermi needs none: leave it out",
+        };
+        Err(ParseError::new(0..mnemonic, "this target has no such control code").help(help))
+    }
+
     /// Sets the bits of `?bits` suffixes, which must not change what the statement says.
     fn with_hidden_bits(
         &self,
@@ -333,6 +373,7 @@ impl<'a> InstructionSet<'a> {
         };
         let decoded = self
             .decode(extras.bits.force(plain.word))
+            .filter(|_| extras.bits.mask & self.framing().prefix_bits() == 0)
             .ok_or_else(|| fault("with these bits the word is no instruction".into()))?;
         if decoded.reading == plain.reading
             && extras.bits.mask & !self.form(&plain).hidden.mask == 0

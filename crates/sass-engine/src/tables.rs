@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::bits::{Field, Pattern};
 use crate::description::Style;
+use crate::framing::Framing;
 use crate::operand::{File, NumberKind, Register};
 
 /// A stretch of one of the arrays.
@@ -25,10 +26,14 @@ impl Slice {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub(crate) struct Architecture {
-    pub opcode: Field,
+    pub dispatch: Field,
     pub guard: Field,
-    /// In `ids`: where the readings of each opcode start, and where the last ones end.
-    pub opcodes: Slice,
+    /// The position of its [`Framing`] among all.
+    pub framing: u32,
+    /// In `ids`: where the candidates of each value of `dispatch` start, and where the last ones end.
+    pub starts: Slice,
+    /// In `ids`: positions in `readings`.
+    pub candidates: Slice,
     pub readings: Slice,
     /// In `ids`: where the variants of each bucket of signatures start, and where the last ones end.
     pub buckets: Slice,
@@ -142,7 +147,9 @@ pub(crate) struct Item {
     /// One more than the `.reuse` flag of a register; 0 for none.
     pub reuse: u16,
     /// 1 if a float prints every NaN as a quiet one.
-    pub quiet: u16,
+    pub quiet: u8,
+    /// 1 if a float's field can be written as a hexadecimal number.
+    pub short_hex: u8,
 }
 
 impl Item {
@@ -294,6 +301,14 @@ arrays! {
 pub struct InstructionSet<'a> {
     pub(crate) tables: &'a Tables<'a>,
     pub(crate) architecture: &'a Architecture,
+}
+
+impl InstructionSet<'_> {
+    /// How its words lie in code.
+    #[inline]
+    pub fn framing(&self) -> Framing {
+        Framing::ALL[self.architecture.framing as usize].0
+    }
 }
 
 impl<'a> Tables<'a> {

@@ -148,7 +148,7 @@ impl Target {
             return Err(error("too many operands for any instruction"));
         }
         let extras = Extras {
-            control: Some(control),
+            control: Some(control).filter(|&control| control != Control::UNSCHEDULED),
             guard: guard.map(|guard| (guard, 0..0)),
             ..Extras::default()
         };

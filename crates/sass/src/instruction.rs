@@ -5,7 +5,9 @@ use std::fmt;
 use gpuasm_sass_engine::Decoded;
 use gpuasm_sass_engine::control::{READ, REUSE, WRITE};
 
-use crate::{Control, Guard, Number, OperandId, RegisterUse, Target};
+use crate::{Control, Guard, Number, OperandId, RegisterUse, Schedule, Target};
+
+const FIRST_WITH_CONTROL_CODES: u32 = 50;
 
 /// One instruction of one target.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,7 +36,7 @@ impl Instruction {
         }
     }
 
-    /// Its encoding.
+    /// Its encoding. A 64-bit instruction is the lower half; see [`Framing`](crate::Framing).
     #[inline]
     pub fn word(&self) -> u128 {
         self.word
@@ -69,6 +71,11 @@ impl Instruction {
         self.modifiers().any(|modifier| modifier == name)
     }
 
+    /// Whether its text has a keyword such as `CC`, or a modifier such as `.CC`, on the mnemonic or on any operand.
+    pub fn has_word(&self, word: &str) -> bool {
+        self.target.set().has_word(&self.decoded(), word)
+    }
+
     /// The predicate that it runs under, unless it always runs.
     #[inline]
     pub fn guard(&self) -> Option<Guard> {
@@ -83,15 +90,35 @@ impl Instruction {
         ))
     }
 
-    /// Its control code.
+    /// Its control code. Before sm_50 there are none, and this is [`Control::UNSCHEDULED`].
     #[inline]
     pub fn control(&self) -> Control {
-        Control::of(self.word)
+        match self.target.sm() {
+            ..FIRST_WITH_CONTROL_CODES => Control::UNSCHEDULED,
+            _ => Control::of(self.word),
+        }
+    }
+
+    /// Its scheduling byte, if it is for sm_30 to sm_37 and has been given one.
+    #[inline]
+    pub fn schedule(&self) -> Option<Schedule> {
+        Schedule::of(self.word).filter(|_| self.target.framing().has_schedules())
+    }
+
+    /// The same instruction with another scheduling byte, if its target has them.
+    pub fn with_schedule(self, schedule: Schedule) -> Option<Self> {
+        self.target.framing().has_schedules().then(|| Self {
+            word: schedule.apply(self.word),
+            ..self
+        })
     }
 
     /// The same instruction with another control code, unless that is out of range or names a scoreboard that it cannot have.
     #[inline]
     pub fn with_control(self, control: Control) -> Option<Self> {
+        if self.target.sm() < FIRST_WITH_CONTROL_CODES {
+            return (control == Control::UNSCHEDULED).then_some(self);
+        }
         self.target
             .decode(control.apply(self.word))
             .filter(|_| control.is_valid())

@@ -18,8 +18,10 @@ pub mod syntax;
 mod target;
 
 pub use gpuasm_sass_engine::control::Control;
+pub use gpuasm_sass_engine::framing::Framing;
 pub use gpuasm_sass_engine::operand::{
     File, Guard, Named, Names, Number, NumberKind, OperandId, ParseError, Register, RegisterUse,
 };
+pub use gpuasm_sass_engine::schedule::Schedule;
 pub use instruction::Instruction;
 pub use target::{Statement, Target, UnknownTarget};

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use gpuasm_sass_engine::tables::{InstructionSet, Tables};
 
-use crate::{Instruction, Names, ParseError};
+use crate::{Framing, Instruction, Names, ParseError};
 
 #[repr(align(16))]
 struct Aligned<Bytes: ?Sized>(Bytes);
@@ -32,7 +32,7 @@ pub struct Target(u8);
 pub struct Statement {
     /// Its instruction. With no control code written, it holds [`Control::UNSCHEDULED`](crate::Control::UNSCHEDULED).
     pub instruction: Instruction,
-    /// Whether a control code was written.
+    /// Whether a control code or a scheduling byte was written.
     pub has_control: bool,
 }
 
@@ -63,6 +63,12 @@ impl Target {
         self.row().sm
     }
 
+    /// How its instructions lie in code.
+    #[inline]
+    pub fn framing(self) -> Framing {
+        self.set().framing()
+    }
+
     /// Its mnemonics, sorted.
     pub fn mnemonics(self) -> Vec<&'static str> {
         let mut mnemonics: Vec<_> = self.set().mnemonics().collect();
@@ -71,7 +77,7 @@ impl Target {
         mnemonics
     }
 
-    /// The instruction that `word` is, if it is one.
+    /// The instruction that `word` is, if it is one. [`Framing`] makes such words of 64-bit code.
     #[inline]
     pub fn decode(self, word: u128) -> Option<Instruction> {
         Some(Instruction::new(self, self.set().decode(word)?))

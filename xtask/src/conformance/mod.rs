@@ -97,7 +97,7 @@ impl Options {
 
     /// The libraries to check. The quick run leaves out the 500 MB of cuBLASLt.
     pub fn libraries(&self) -> &'static [&'static corpus::Library] {
-        &corpus::LIBRARIES[..if self.quick { 3 } else { 4 }]
+        &corpus::LIBRARIES[..corpus::LIBRARIES.len() - usize::from(self.quick)]
     }
 }
 

@@ -42,6 +42,7 @@ static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
     Layout {
         opcode: field(0..12),
         guard: field(12..16),
+        ..Layout::default()
     }
 });
 

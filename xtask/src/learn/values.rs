@@ -31,6 +31,7 @@ pub fn fit(base: &Base, index: usize) -> Option<Item> {
             shift: 0,
             bias: 0,
             quiet: false,
+            short_hex: false,
         }));
     }
 
@@ -100,6 +101,7 @@ pub fn fit(base: &Base, index: usize) -> Option<Item> {
                 shift,
                 bias: bias.try_into().ok()?,
                 quiet: false,
+                short_hex: false,
             })
         }
     })

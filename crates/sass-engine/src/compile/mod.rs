@@ -56,14 +56,32 @@ impl Compiler {
                 ..*variant
             })
             .collect();
-        let opcodes = starts(layout.opcode.width(), &forms, |&(opcode, _)| opcode);
+        let dispatch = if layout.dispatch.width() == 0 {
+            layout.opcode
+        } else {
+            layout.dispatch
+        };
+        let mut candidates = Vec::new();
+        for ((reading, &id), _) in (0u32..)
+            .zip(&ids)
+            .zip(&forms)
+            .filter(|(_, (_, form))| !form.alias)
+        {
+            let fixed = self.arrays.forms[id as usize].fixed;
+            candidates.extend(values(dispatch, fixed).map(|value| (value, reading)));
+        }
+        candidates.sort_unstable();
+        let first_candidates = starts(dispatch.width(), &candidates, |&(value, _)| value);
+        let candidates: Vec<u32> = candidates.iter().map(|&(_, reading)| reading).collect();
         let buckets = starts(BUCKET_BITS, &variants, |variant| {
             variant.signature >> (64 - BUCKET_BITS)
         });
         let architecture = Architecture {
-            opcode: layout.opcode,
+            dispatch,
             guard: layout.guard,
-            opcodes: self.store(&opcodes, |arrays| &mut arrays.ids),
+            framing: layout.framing as u32,
+            starts: self.store(&first_candidates, |arrays| &mut arrays.ids),
+            candidates: self.store(&candidates, |arrays| &mut arrays.ids),
             readings: self.store(&readings, |arrays| &mut arrays.readings),
             buckets: self.store(&buckets, |arrays| &mut arrays.ids),
             variants: self.store(&variants, |arrays| &mut arrays.variants),
@@ -139,7 +157,7 @@ impl Compiler {
         let compiled = tables::Form {
             fixed: Pattern::of(
                 layout.opcode.set(form.fixed.value, opcode),
-                form.fixed.mask | layout.opcode.mask(),
+                form.fixed.mask | layout.opcode.mask() | !layout.framing.used_bits(),
             ),
             hidden: Pattern::of(form.default, form.hidden(layout)),
             items: self.store(&items, |arrays| &mut arrays.ids),
@@ -182,6 +200,7 @@ impl Compiler {
                 shift: number.shift,
                 bias: number.bias,
                 quiet: number.quiet.into(),
+                short_hex: number.short_hex.into(),
                 ..blank(kind::NUMBER, number.field)
             },
             Item::Optional { length, omitted } => tables::Item {
@@ -365,6 +384,15 @@ fn reuse_flag(item: &Item, following: &[Item]) -> u16 {
     flags
         .filter(|_| matches!(item, Item::Register(_)))
         .map_or(0, |flags| flags.trailing_zeros() as u16 + 1)
+}
+
+/// The values that `field` has in the words of `pattern`.
+fn values(field: Field, pattern: Pattern) -> impl Iterator<Item = u64> {
+    let free = field.get(!pattern.mask);
+    let subsets = std::iter::successors(Some(free), move |&bits| {
+        (bits != 0).then(|| (bits - 1) & free)
+    });
+    subsets.map(move |bits| bits | field.get(pattern.value))
 }
 
 /// For each key of `bits` bits, and one more, where its elements start in `sorted`.

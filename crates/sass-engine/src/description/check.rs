@@ -1,16 +1,20 @@
 //! What a description must satisfy before it is compiled.
 
 use super::{Description, Form, Item, Layout, Style};
-use crate::control;
+
 use crate::token::plain_tokens;
 
 /// An instruction's omitted operands are a number below 32.
 const MOST_OPTIONALS: usize = 5;
+const MOST_DISPATCH_BITS: u32 = 16;
 const LONGEST_TEXT: usize = u8::MAX as usize;
 
 impl Description {
     /// Checks that no fields overlap and that each form has words of its own.
     pub fn check(&self) -> Result<(), String> {
+        if self.layout.dispatch.width() > MOST_DISPATCH_BITS {
+            return Err(format!("more than {MOST_DISPATCH_BITS} dispatch bits"));
+        }
         for (opcode, forms) in &self.opcodes {
             for (index, form) in forms.iter().enumerate() {
                 let place = |fault| {
@@ -21,11 +25,37 @@ impl Description {
                     )
                 };
                 form.check(&self.layout).map_err(place)?;
-                if forms[..index]
-                    .iter()
-                    .any(|earlier| earlier.takes_all_of(form))
+                if !form.alias
+                    && forms[..index]
+                        .iter()
+                        .any(|earlier| earlier.takes_all_of(form))
                 {
                     return Err(place("an earlier form takes all its words".into()));
+                }
+            }
+        }
+        self.check_mnemonics_apart()
+    }
+
+    /// With no opcode field to keep them apart, the forms of two mnemonics must not share words.
+    fn check_mnemonics_apart(&self) -> Result<(), String> {
+        if self.layout.opcode.width() != 0 {
+            return Ok(());
+        }
+        let plain: Vec<(u64, &Form)> = self
+            .opcodes
+            .iter()
+            .flat_map(|(&opcode, forms)| forms.iter().map(move |form| (opcode, form)))
+            .filter(|(_, form)| !form.alias)
+            .collect();
+        for (index, &(opcode, form)) in plain.iter().enumerate() {
+            for &(_, other) in plain[..index].iter().filter(|(other, _)| *other != opcode) {
+                if let Some(word) = form.shared_word(other) {
+                    return Err(format!(
+                        "{word:#x} is both {} and {}",
+                        form.mnemonic(),
+                        other.mnemonic()
+                    ));
                 }
             }
         }
@@ -34,12 +64,32 @@ impl Description {
 }
 
 impl Form {
+    /// The lowest word with the fixed bits of both forms, if both take it.
+    fn shared_word(&self, other: &Self) -> Option<u128> {
+        let word = self.fixed.force(other.fixed.value);
+        let takes = |form: &Self| {
+            let is_gap = |item: &Item| matches!(item, Item::Choice(choice) if choice.spellings[choice.field.get(word) as usize].is_none());
+            form.fixed.matches(word)
+                && !form.items.iter().any(is_gap)
+                && form.rules.iter().all(|rule| {
+                    rule.required == rule.patterns.iter().any(|pattern| pattern.matches(word))
+                })
+        };
+        (takes(other) && takes(self)).then_some(word)
+    }
+
     /// Checks one form by itself.
     pub fn check(&self, layout: &Layout) -> Result<(), String> {
         if self.mnemonic().is_empty() {
             return Err("it does not start with a mnemonic".into());
         }
-        let mut masks = vec![layout.opcode.mask(), control::CODE.mask(), self.fixed.mask];
+        let framing = layout.framing;
+        let mut masks = vec![
+            layout.opcode.mask(),
+            framing.prefix_bits(),
+            !framing.used_bits(),
+            self.fixed.mask,
+        ];
         masks.extend(self.guard.map(|_| layout.guard.mask()));
         masks.extend(self.descriptor.map(|field| field.mask()));
         // One field may print twice, as the bars of `|R0|` do.
@@ -78,7 +128,8 @@ impl Form {
     pub fn takes_all_of(&self, later: &Form) -> bool {
         let has_gaps =
             |item: &Item| matches!(item, Item::Choice(choice) if choice.spellings.contains(&None));
-        self.rules.is_empty()
+        !self.alias
+            && self.rules.is_empty()
             && !self.items.iter().any(has_gaps)
             && self.fixed.mask & !later.fixed.mask == 0
             && self.fixed.matches(later.fixed.value)
@@ -123,8 +174,8 @@ fn check_item(item: &Item, following: &[Item]) -> Result<(), String> {
         Item::Number(number) if number.field.width() + u32::from(number.shift) > 64 => {
             "a number is wider than 64 bits"
         }
-        Item::Number(number) if matches!(number.style, Style::Float(format) if format.width() != number.field.width()) => {
-            "a float's field is not as wide as its format"
+        Item::Number(number) if matches!(number.style, Style::Float(format) if format.width() != number.field.width() + u32::from(number.shift)) => {
+            "a float's field is wider than its format"
         }
         Item::Optional { length, omitted } => match following.get(..*length) {
             Some(inner)

@@ -10,8 +10,9 @@ pub use read::read;
 pub use write::write;
 
 use crate::bits::{Field, Pattern};
-use crate::control;
+
 use crate::float::Format;
+use crate::framing::Framing;
 use crate::operand::File;
 
 /// All the instructions of one architecture.
@@ -19,15 +20,20 @@ use crate::operand::File;
 pub struct Description {
     /// Where every word keeps what.
     pub layout: Layout,
-    /// The forms of each opcode. A word belongs to the first one that it matches.
+    /// The forms of each opcode, or of each mnemonic's [`key`](crate::token::key) where the layout has no
+    /// opcode field. A word belongs to the first one that it matches.
     pub opcodes: BTreeMap<u64, Vec<Form>>,
 }
 
 /// The fields that all instructions of an architecture share.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Layout {
-    /// The bits that select a list of forms.
+    /// How words lie in code.
+    pub framing: Framing,
+    /// The bits that select a list of forms. None where opcodes vary in length.
     pub opcode: Field,
+    /// The bits by which the decoder looks up the forms that a word might have; the opcode if there are none.
+    pub dispatch: Field,
     /// The guard predicate and, above it, its negation.
     pub guard: Field,
 }
@@ -53,6 +59,8 @@ pub struct Form {
     pub seen: bool,
     /// Whether nvdisasm prints an empty line for it.
     pub unlisted: bool,
+    /// Whether it is another spelling, which is parsed but never printed.
+    pub alias: bool,
 }
 
 /// One stretch of a form's text.
@@ -140,12 +148,14 @@ pub struct NumberField {
     pub field: Field,
     /// How they are read.
     pub style: Style,
-    /// The value is the field shifted left by this, plus `bias`.
+    /// The value is the field shifted left by this, plus `bias`. A float's field holds its upper bits.
     pub shift: u8,
     /// See `shift`.
     pub bias: i32,
     /// Whether every NaN is printed as a quiet one, as by nvdisasm 12.9.
     pub quiet: bool,
+    /// Whether a float's field can be written as a hexadecimal number, as CUDA 4 prints it.
+    pub short_hex: bool,
 }
 
 /// How the bits of a number are read and printed.
@@ -231,7 +241,8 @@ impl Form {
             | layout.opcode.mask()
             | guard
             | descriptor
-            | control::CODE.mask())
+            | layout.framing.prefix_bits())
+            & layout.framing.used_bits()
     }
 }
 

@@ -7,7 +7,9 @@ use super::{
 };
 use crate::bits::{Field, Pattern, unsigned};
 use crate::control;
+use crate::framing::Framing;
 use crate::operand::File;
+use crate::token::key;
 
 /// The description called `name`, with all that it inherits. `load` gives the text of a description.
 pub fn read(
@@ -58,6 +60,11 @@ impl Reader {
     fn line(&mut self, keyword: &str, rest: &str, line: &str) -> Result<(), String> {
         match keyword {
             "opcode-bits" => self.description.layout.opcode = rest.parse()?,
+            "dispatch-bits" => self.description.layout.dispatch = rest.parse()?,
+            "control" => {
+                let named = Framing::ALL.into_iter().find(|(_, name)| *name == rest);
+                self.description.layout.framing = named.ok_or("unknown kind of control word")?.0;
+            }
             "guard-bits" => self.description.layout.guard = rest.parse()?,
             "table" => {
                 let (name, entries) = rest
@@ -67,9 +74,12 @@ impl Reader {
                 self.tables.insert(name.into(), entries.into());
             }
             "opcode" => {
-                let opcode = unsigned(rest)
-                    .filter(|opcode| opcode >> self.description.layout.opcode.width() == 0)
-                    .ok_or("expected an opcode")?;
+                let opcode = match self.description.layout.opcode.width() {
+                    0 => key(rest),
+                    width => unsigned(rest)
+                        .filter(|opcode| opcode >> width == 0)
+                        .ok_or("expected an opcode")?,
+                };
                 self.description.opcodes.insert(opcode, Vec::new());
                 self.opcode = Some(opcode);
             }
@@ -116,6 +126,7 @@ impl Reader {
                 }
                 "seen" => form.seen = true,
                 "unlisted" => form.unlisted = true,
+                "alias" => form.alias = true,
                 _ => return Err(format!("unknown property `{keyword}`")),
             }
         }
@@ -184,7 +195,7 @@ impl Reader {
         let mut words = rest.split(' ');
         let kind = words.next().unwrap_or_default();
         let (mut shift, mut bias, mut access, mut count) = (0, 0, "", Count::always(1));
-        let (mut inverted, mut quiet) = (false, false);
+        let (mut inverted, mut quiet, mut short_hex) = (false, false, false);
         while let Some(word) = words.next() {
             let bad = |_| format!("`{word}` is not understood");
             match word.split_at_checked(1).unwrap_or_default() {
@@ -193,6 +204,7 @@ impl Reader {
                 ("r" | "w", _) => access = word,
                 _ if word == "inverted" => inverted = true,
                 _ if word == "quiet" => quiet = true,
+                _ if word == "short-hex" => short_hex = true,
                 ("x", "") => {
                     let (field, values) = words
                         .next()
@@ -228,12 +240,16 @@ impl Reader {
             .iter()
             .find(|(_, name)| *name == kind)
             .ok_or_else(|| format!("unknown kind `{kind}`"))?;
+        if let Style::Float(format) = style {
+            shift = format.width().saturating_sub(field.width()) as u8;
+        }
         Ok(Item::Number(NumberField {
             field,
             style,
             shift,
             bias,
             quiet,
+            short_hex,
         }))
     }
 }

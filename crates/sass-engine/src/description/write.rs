@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Description, Form, Item, Spelling, Style};
 use crate::bits::Pattern;
 use crate::control;
+use crate::framing::Framing;
 use crate::operand::File;
 use crate::token::key;
 
@@ -28,15 +29,33 @@ pub fn write(description: &Description, parent: Option<(&str, &Description)>) ->
         .chain(inherited.opcodes.keys())
         .copied()
         .collect();
-    // The low nine bits name the operation, so this keeps the variants of one instruction together.
-    opcodes.sort_by_key(|opcode| (opcode & 0x1ff, *opcode));
+    let layout = description.layout;
+    let name = |opcode: &u64| match layout.opcode.width() {
+        0 => {
+            let forms = description
+                .opcodes
+                .get(opcode)
+                .or(inherited.opcodes.get(opcode));
+            let mut mnemonics = forms.into_iter().flatten().map(Form::mnemonic);
+            (
+                0,
+                mnemonics
+                    .find(|mnemonic| key(mnemonic) == *opcode)
+                    .unwrap_or_default()
+                    .to_owned(),
+            )
+        }
+        // The low nine bits name the operation, so this keeps the variants of one instruction together.
+        _ => (opcode & 0x1ff, format!("{opcode:#05x}")),
+    };
+    opcodes.sort_by_key(name);
     opcodes.dedup();
     let mut writer = Writer::default();
     let mut body = String::new();
     for opcode in opcodes {
         let forms = description.opcodes.get(&opcode);
         if forms != inherited.opcodes.get(&opcode) {
-            body += &format!("\nopcode {opcode:#05x}\n");
+            body += &format!("\nopcode {}\n", name(&opcode).1);
             body.extend(
                 forms
                     .into_iter()
@@ -47,11 +66,17 @@ pub fn write(description: &Description, parent: Option<(&str, &Description)>) ->
     }
 
     let mut text = parent.map_or_else(String::new, |(name, _)| format!("parent {name}\n"));
-    if description.layout != inherited.layout {
-        text += &format!(
-            "opcode-bits {}\nguard-bits {}\n",
-            description.layout.opcode, description.layout.guard
-        );
+    if layout.framing != inherited.layout.framing {
+        text += &format!("control {}\n", Framing::ALL[layout.framing as usize].1);
+    }
+    for (keyword, own, parents) in [
+        ("opcode", layout.opcode, inherited.layout.opcode),
+        ("dispatch", layout.dispatch, inherited.layout.dispatch),
+        ("guard", layout.guard, inherited.layout.guard),
+    ] {
+        if own != parents {
+            text += &format!("{keyword}-bits {own}\n");
+        }
     }
     writer
         .tables
@@ -102,6 +127,7 @@ impl Writer {
         }
         parts.extend(form.seen.then(|| "seen".into()));
         parts.extend(form.unlisted.then(|| "unlisted".into()));
+        parts.extend(form.alias.then(|| "alias".into()));
         parts.join(" ; ")
     }
 
@@ -145,11 +171,15 @@ impl Writer {
                     format!("<{} {}{count}>", register.field, kind.trim_end())
                 }
                 Item::Number(number) => format!(
-                    "<{} {}{}{}>",
+                    "<{} {}{}{}{}>",
                     number.field,
                     Style::ALL[number.style.index()].1,
                     if number.quiet { " quiet" } else { "" },
-                    scaling(number.shift, number.bias)
+                    if number.short_hex { " short-hex" } else { "" },
+                    match number.style {
+                        Style::Float(_) => String::new(),
+                        _ => scaling(number.shift, number.bias),
+                    }
                 ),
                 Item::Optional { length, omitted } => format!(
                     "({} unless {omitted})",
