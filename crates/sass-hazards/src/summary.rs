@@ -5,7 +5,7 @@ use std::ops::Range;
 use gpuasm_flow::{EdgeKind, Graph, Transfer, TransferKind};
 use gpuasm_sass::{Control, File, Instruction, NumberKind, Register, RegisterUse, Target};
 
-use crate::model::{CLASSES, ClassId, Model, Port, Role};
+use crate::model::{Candidates, ClassId, Model, Port, Role};
 use crate::{INSTRUCTION_SIZE, Kernel};
 
 /// The first slot of each file: all registers are numbered in one row.
@@ -173,9 +173,7 @@ pub struct Summary {
 /// What follows from an instruction's form.
 #[derive(Clone, Copy)]
 struct Form {
-    member: Option<u16>,
-    /// The class, unless it depends on modifiers.
-    class: Option<ClassId>,
+    candidates: Candidates,
     is_special: bool,
 }
 
@@ -205,14 +203,8 @@ impl Form {
             "UR2UP",
         ];
         let mnemonic = instruction.mnemonic();
-        let member = CLASSES.first_member(mnemonic);
-        let class = match member.map(|first| &CLASSES.members[first]) {
-            Some(member) => member.modifiers.is_empty().then_some(member.class),
-            None => Some(ClassId::UNKNOWN),
-        };
         Self {
-            member: member.map(|first| first as u16),
-            class,
+            candidates: Candidates::of(instruction),
             is_special: SPECIAL.contains(&mnemonic) || mnemonic.ends_with("GMMA"),
         }
     }
@@ -243,9 +235,7 @@ impl Summary {
                     forms.resize(instruction.form() + 1, None);
                 }
                 let form = *forms[instruction.form()].get_or_insert_with(|| Form::of(instruction));
-                op.class = form.class.unwrap_or_else(|| {
-                    CLASSES.matching(form.member.unwrap_or_default().into(), instruction)
-                });
+                op.class = form.candidates.class(instruction);
                 (op.control, op.variable, op.action) = (
                     instruction.control(),
                     model.is_variable(op.class),

@@ -1,8 +1,5 @@
 //! Instructions that have the same timing, from `model/classes.txt`.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
-
 use gpuasm_sass::Instruction;
 
 /// Instructions that have the same timing.
@@ -64,122 +61,76 @@ pub(crate) enum Signal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClassId(pub(crate) u8);
 
-pub(crate) struct Member {
-    pub mnemonic: &'static str,
-    pub modifiers: Vec<&'static str>,
-    pub class: ClassId,
+/// The instructions of one mnemonic that have certain modifiers.
+struct Member {
+    mnemonic: &'static str,
+    modifiers: &'static [&'static str],
+    /// The last target on which they are in this class.
+    last_sm: u32,
+    class: ClassId,
 }
 
-pub(crate) struct Classes {
-    pub all: Vec<Class>,
-    /// Sorted by mnemonic, and otherwise in the order of the file.
-    pub members: Vec<Member>,
-    pub by_name: HashMap<&'static str, ClassId>,
-}
+// `CLASSES`, and `MEMBERS`: sorted by mnemonic, and otherwise in the order of the file.
+include!(concat!(env!("OUT_DIR"), "/classes.rs"));
 
-pub(crate) static CLASSES: LazyLock<Classes> = LazyLock::new(|| {
-    let unknown = Class {
-        name: "unknown",
-        variable: true,
-        late_uniform: true,
-        drains: true,
-        orders: Some(Scope::All),
-        usual: 100,
-        ..Class::default()
+/// The number of classes.
+pub(crate) const CLASS_COUNT: usize = CLASSES.len();
+
+impl Class {
+    const PLAIN: Self = Self {
+        name: "",
+        variable: false,
+        matrix: false,
+        reuse: false,
+        halves: false,
+        addend: false,
+        late_uniform: false,
+        switches: false,
+        drains: false,
+        barrier: Barrier::None,
+        stall: 0,
+        memory: None,
+        orders: None,
+        signals: None,
+        results: 0,
+        reads: 0,
+        usual: 20,
     };
-    let (mut all, mut members, mut queues) = (vec![unknown], Vec::new(), vec![""]);
-    for line in super::lines(include_str!("../../model/classes.txt")) {
-        let (head, tail) = line.split_once(':').expect("a class has members");
-        let mut words = head.split_ascii_whitespace();
-        let mut class = Class {
-            name: words.next().expect("a class has a name"),
-            usual: 20,
-            ..Class::default()
-        };
-        let mut queue = |name| {
-            let known = queues.iter().position(|&queue| queue == name);
-            known.unwrap_or_else(|| {
-                queues.push(name);
-                queues.len() - 1
-            }) as u8
-        };
-        for word in words {
-            match word.split_once('=').unwrap_or((word, "")) {
-                ("variable", _) => class.variable = true,
-                ("reuse", _) => class.reuse = true,
-                ("halves", _) => class.halves = true,
-                ("addend", _) => class.addend = true,
-                ("matrix", _) => (class.matrix, class.addend) = (true, true),
-                ("late-uniform", _) => class.late_uniform = true,
-                ("switches", _) => class.switches = true,
-                ("barrier", "blocking") => class.barrier = Barrier::Blocking,
-                ("barrier", "deferred") => class.barrier = Barrier::Deferred,
-                ("drains", _) => class.drains = true,
-                ("stall", cycles) => class.stall = cycles.parse().expect("a number of cycles"),
-                ("memory", "block") => class.memory = Some(Scope::Block),
-                ("memory", "far") => class.memory = Some(Scope::All),
-                ("orders", "block") => class.orders = Some(Scope::Block),
-                ("orders", "all") => class.orders = Some(Scope::All),
-                ("signals", "read") => class.signals = Some(Signal::Read),
-                ("signals", "write") => class.signals = Some(Signal::Write),
-                ("results", name) => class.results = queue(name),
-                ("reads", name) => class.reads = queue(name),
-                ("usual", cycles) => class.usual = cycles.parse().expect("a number of cycles"),
-                _ => panic!("`{word}` is no trait of a class"),
-            }
+}
+
+/// The classes that instructions of one mnemonic can be in.
+#[derive(Clone, Copy)]
+pub(crate) struct Candidates(&'static [Member]);
+
+impl Candidates {
+    pub fn of(instruction: &Instruction) -> Self {
+        let (mnemonic, sm) = (instruction.mnemonic(), instruction.target().sm());
+        let from = &MEMBERS[MEMBERS.partition_point(|member| member.mnemonic < mnemonic)..];
+        let count = from.iter().take_while(|member| member.mnemonic == mnemonic);
+        let all = &from[..count.count()];
+        // Members for old targets stand first.
+        Self(&all[all.iter().take_while(|member| member.last_sm < sm).count()..])
+    }
+
+    /// The class of the first member whose modifiers `instruction` has.
+    #[inline]
+    pub fn class(self, instruction: &Instruction) -> ClassId {
+        match self.0 {
+            [first, ..] if first.modifiers.is_empty() => first.class,
+            _ => self.by_modifiers(instruction),
         }
-        members.extend(tail.split_ascii_whitespace().map(|member| {
-            let (mnemonic, modifiers) = member.split_once('.').unwrap_or((member, ""));
-            Member {
-                mnemonic,
-                modifiers: modifiers.split_terminator('.').collect(),
-                class: ClassId(all.len() as u8),
-            }
-        }));
-        all.push(class);
-    }
-    members.sort_by_key(|member| member.mnemonic);
-    let by_name = all
-        .iter()
-        .zip(0..)
-        .map(|(class, index)| (class.name, ClassId(index)))
-        .collect();
-    Classes {
-        all,
-        members,
-        by_name,
-    }
-});
-
-impl Classes {
-    /// The index of the first member with this mnemonic, if there is one.
-    pub fn first_member(&self, mnemonic: &str) -> Option<usize> {
-        let first = self
-            .members
-            .partition_point(|member| member.mnemonic < mnemonic);
-        self.members
-            .get(first)
-            .filter(|member| member.mnemonic == mnemonic)
-            .map(|_| first)
     }
 
-    /// The class of the first member from `first` on whose modifiers `instruction` has.
-    pub fn matching(&self, first: usize, instruction: &Instruction) -> ClassId {
-        let members = &self.members[first..];
-        let mut candidates = members
-            .iter()
-            .take_while(|member| member.mnemonic == members[0].mnemonic);
+    fn by_modifiers(self, instruction: &Instruction) -> ClassId {
         let mut modifiers = [""; 8];
         for (slot, modifier) in modifiers.iter_mut().zip(instruction.modifiers()) {
             *slot = modifier;
         }
-        let found = candidates.find(|member| {
-            member
-                .modifiers
-                .iter()
-                .all(|modifier| modifiers.contains(modifier))
-        });
-        found.map_or(ClassId::UNKNOWN, |member| member.class)
+        let fits = |member: &&Member| member.modifiers.iter().all(|own| modifiers.contains(own));
+        self.0
+            .iter()
+            .find(fits)
+            .map_or(ClassId::UNKNOWN, |member| member.class)
     }
 }
 
@@ -189,20 +140,18 @@ impl ClassId {
 
     /// Every class.
     pub fn all() -> impl Iterator<Item = Self> {
-        (0..CLASSES.all.len() as u8).map(Self)
+        (0..CLASS_COUNT as u8).map(Self)
     }
 
     /// The class of `instruction`.
     pub fn of(instruction: &Instruction) -> Self {
-        CLASSES
-            .first_member(instruction.mnemonic())
-            .map_or(Self::UNKNOWN, |first| CLASSES.matching(first, instruction))
+        Candidates::of(instruction).class(instruction)
     }
 
     /// What is known of it.
     #[inline]
     pub fn class(self) -> &'static Class {
-        &CLASSES.all[self.index()]
+        &CLASSES[self.index()]
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use crate::distances::{Dependence, LONGEST_STALL, Visitor, cycles, walk};
 use crate::flight::SIGNAL_CYCLES;
-use crate::model::ClassId;
+use crate::model::CLASS_COUNT;
 use crate::summary::{Action, Summary, Use, signals};
 
 struct Stalls<'s> {
@@ -92,9 +92,9 @@ pub fn compute(summary: &Summary) -> Vec<u32> {
         counted: ops.iter().map(|op| cycles(op.control)).collect(),
         extra: vec![0; ops.len()],
     };
-    let (mut now, mut free_from) = (0, vec![0u64; ClassId::all().count()]);
+    let (mut now, mut free_from) = (0, [0u64; CLASS_COUNT]);
     for (at, op) in ops.iter().enumerate() {
-        for &(class, gap) in summary.model.gaps(op.class) {
+        for (class, gap) in summary.model.gaps(op.class) {
             free_from[class.index()] = free_from[class.index()].max(now + u64::from(gap));
         }
         if let Some(next) = ops.get(at + 1) {
