@@ -1,15 +1,15 @@
 //! Gives variables registers of one file. Nothing is spilled or copied.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::ops::Range;
 
-use crate::LiveRange;
+use crate::{Lists, LiveRange};
 
 /// Values that need neighbouring registers.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Variable {
+pub struct Variable<'r> {
     /// Where each of them is live.
-    pub parts: Vec<LiveRange>,
+    pub parts: &'r [LiveRange],
     /// The first register's number, divided by this, must leave `remainder`.
     pub alignment: usize,
     /// See `alignment`.
@@ -27,38 +27,53 @@ pub enum Operand {
 
 /// What is to be allocated in one register file.
 #[derive(Clone, Debug, Default)]
-pub struct Allocation {
-    /// For each register that may be given out, where it is already taken.
+pub struct Allocation<'r> {
+    /// For each register that may be given out, where it is already taken, in any order.
     pub taken: Vec<LiveRange>,
     /// The variables.
-    pub variables: Vec<Variable>,
+    pub variables: Vec<Variable<'r>>,
     /// The number of banks. A register's bank is its number modulo this.
     pub banks: usize,
-    /// Operands that are read together, and cost time if all are in one bank.
-    pub read_together: Vec<Vec<Operand>>,
+    /// How many operands one bank can give an instruction at once.
+    pub ports: usize,
+    /// Groups of one operand more than `ports`, end to end. A group costs time if all of it is in one bank.
+    pub read_together: Vec<Operand>,
 }
 
-/// The points at which one register is taken: the end of each stretch, by its start.
-#[derive(Clone, Default)]
-struct Taken(BTreeMap<usize, usize>);
+/// A bit for each point at which one register is taken, as far as there are any.
+#[derive(Default)]
+struct Taken(Vec<u64>);
+
+/// The bits of `points` in each word that has some.
+#[inline]
+fn words(points: &Range<usize>) -> impl Iterator<Item = (usize, u64)> + use<> {
+    let Range { start, end } = *points;
+    let below = |point: usize, word: usize| match point.saturating_sub(64 * word) {
+        count @ ..64 => (1u64 << count) - 1,
+        _ => u64::MAX,
+    };
+    (start / 64..end.div_ceil(64)).map(move |word| (word, below(end, word) & !below(start, word)))
+}
 
 impl Taken {
+    #[inline]
     fn is_free(&self, range: &LiveRange) -> bool {
         range.iter().all(|points| {
-            self.0
-                .range(..points.end)
-                .next_back()
-                .is_none_or(|(_, &end)| end <= points.start)
+            words(points).all(|(word, bits)| self.0.get(word).is_none_or(|taken| taken & bits == 0))
         })
     }
 
     fn take(&mut self, range: &LiveRange) {
-        self.0
-            .extend(range.iter().map(|points| (points.start, points.end)));
+        for (word, bits) in range.iter().flat_map(words) {
+            if self.0.len() <= word {
+                self.0.resize(word + 1, 0);
+            }
+            self.0[word] |= bits;
+        }
     }
 }
 
-impl Allocation {
+impl Allocation<'_> {
     /// The first register of each variable, or a variable for which there is no room.
     pub fn solve(&self) -> Result<Vec<usize>, usize> {
         let start = |variable: &Variable| {
@@ -82,7 +97,7 @@ impl Allocation {
             .or_else(|_| self.place(&order, false))
             .or_else(|_| {
                 order.sort_by_cached_key(|&index| {
-                    let parts = &self.variables[index].parts;
+                    let parts = self.variables[index].parts;
                     (
                         Reverse(parts.len()),
                         Reverse(
@@ -99,38 +114,36 @@ impl Allocation {
     }
 
     fn place(&self, order: &[usize], mind_banks: bool) -> Result<Vec<usize>, usize> {
-        let mut registers = vec![Taken::default(); self.taken.len()];
-        for (register, range) in registers.iter_mut().zip(&self.taken) {
+        let taken = |range| {
+            let mut register = Taken::default();
             register.take(range);
-        }
-        let mut groups = vec![Vec::new(); self.variables.len()];
-        for group in self
-            .read_together
-            .iter()
-            .filter(|_| mind_banks && self.banks > 1)
-        {
-            for operand in group {
-                if let Operand::Part(variable, _) = *operand {
-                    groups[variable].push(&group[..]);
+            register
+        };
+        let mut registers: Vec<_> = self.taken.iter().map(taken).collect();
+        let mut members = Vec::new();
+        if mind_banks && self.banks > 1 {
+            for group in self.read_together.chunks(self.ports + 1) {
+                for operand in group {
+                    if let Operand::Part(variable, _) = *operand {
+                        members.push((variable, group));
+                    }
                 }
             }
         }
+        let groups = Lists::new(self.variables.len(), &members);
         let mut places = vec![None; self.variables.len()];
+        let mut costs = vec![0; self.banks.max(1)];
         for &index in order {
             let Variable {
                 parts,
                 alignment,
                 remainder,
             } = &self.variables[index];
-            let costs: Vec<usize> = (0..self.banks.max(1))
-                .map(|bank| {
-                    places[index] = Some(bank);
-                    groups[index]
-                        .iter()
-                        .map(|group| self.cost(group, &places))
-                        .sum()
-                })
-                .collect();
+            for (bank, cost) in costs.iter_mut().enumerate() {
+                places[index] = Some(bank);
+                let each = groups.of(index).iter();
+                *cost = each.map(|group| self.cost(group, &places)).sum::<usize>();
+            }
             let firsts =
                 (*remainder..(registers.len() + 1).saturating_sub(parts.len())).step_by(*alignment);
             let cost = |first: usize| costs[first % costs.len()];
@@ -159,15 +172,25 @@ impl Allocation {
     /// High if all of `group` are in one bank, and low if they may yet come to be.
     fn cost(&self, group: &[Operand], places: &[Option<usize>]) -> usize {
         const CERTAIN: usize = 4;
-        let mut banks = group.iter().filter_map(|operand| match *operand {
-            Operand::Fixed(register) => Some(register % self.banks),
-            Operand::Part(variable, part) => Some((places[variable]? + part) % self.banks),
-        });
-        let (placed, first) = (banks.clone().count(), banks.next());
-        match placed {
-            _ if banks.any(|bank| Some(bank) != first) => 0,
-            _ if placed == group.len() => CERTAIN,
-            _ => usize::from(placed > 1),
+        let (mut placed, mut shared) = (0, None);
+        for operand in group {
+            let register = match *operand {
+                Operand::Fixed(register) => register,
+                Operand::Part(variable, part) => match places[variable] {
+                    Some(first) => first + part,
+                    None => continue,
+                },
+            };
+            let bank = register % self.banks;
+            if shared.replace(bank).is_some_and(|other| other != bank) {
+                return 0;
+            }
+            placed += 1;
+        }
+        if placed == group.len() {
+            CERTAIN
+        } else {
+            usize::from(placed > 1)
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::Lists;
+
 /// An instruction that may be followed by another than the next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transfer {
@@ -60,36 +62,17 @@ pub struct Edge {
 pub struct Graph {
     length: usize,
     starts: Vec<usize>,
-    successors: Adjacency,
-    predecessors: Adjacency,
+    successors: Lists<Edge>,
+    predecessors: Lists<Edge>,
     routines: Vec<usize>,
     order: Vec<usize>,
     reachable: Vec<bool>,
 }
 
-/// Edges grouped by one of their ends.
-#[derive(Clone, Debug)]
-struct Adjacency {
-    edges: Vec<Edge>,
-    starts: Vec<usize>,
-}
-
-impl Adjacency {
-    fn new(blocks: usize, mut edges: Vec<Edge>, end: fn(&Edge) -> usize) -> Self {
-        edges.sort_by_key(end);
-        let mut starts = vec![0; blocks + 1];
-        for edge in &edges {
-            starts[end(edge) + 1] += 1;
-        }
-        for block in 0..blocks {
-            starts[block + 1] += starts[block];
-        }
-        Self { edges, starts }
-    }
-
-    fn of(&self, block: usize) -> &[Edge] {
-        &self.edges[self.starts[block]..self.starts[block + 1]]
-    }
+/// `edges`, grouped by one of their ends.
+fn adjacency(blocks: usize, edges: &[Edge], end: fn(&Edge) -> usize) -> Lists<Edge> {
+    let keyed: Vec<_> = edges.iter().map(|edge| (end(edge), *edge)).collect();
+    Lists::new(blocks, &keyed)
 }
 
 impl Transfer {
@@ -148,8 +131,8 @@ impl Graph {
         starts.resize(routines.len(), length);
         let mut graph = Self {
             length,
-            successors: Adjacency::new(starts.len(), edges.clone(), |edge| edge.from),
-            predecessors: Adjacency::new(starts.len(), edges, |edge| edge.to),
+            successors: adjacency(starts.len(), &edges, |edge| edge.from),
+            predecessors: adjacency(starts.len(), &edges, |edge| edge.to),
             starts,
             routines,
             order: Vec::new(),

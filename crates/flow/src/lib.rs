@@ -16,9 +16,11 @@
 mod allocate;
 mod dataflow;
 mod graph;
+mod lists;
 mod liveness;
 
 pub use allocate::{Allocation, Operand, Variable};
 pub use dataflow::{Forward, solve};
 pub use graph::{Edge, EdgeKind, Graph, Transfer, TransferKind};
+pub use lists::Lists;
 pub use liveness::{Access, Condition, LiveRange, live_ranges, pressure};

@@ -88,13 +88,17 @@ struct Search<'g> {
     at_start: Vec<Reach>,
     at_end: Vec<Reach>,
     touched: Vec<usize>,
+    stack: Vec<(usize, Reach)>,
 }
 
 /// The live range of each register, given its accesses in the order of their points.
 ///
 /// A write that nothing reads is live for its own point. A register is not live before a write can
 /// have reached it, unless it has none: to give it a value on entry, add a write at point 0.
-pub fn live_ranges(graph: &Graph, registers: &[Vec<Access>]) -> Vec<LiveRange> {
+pub fn live_ranges(
+    graph: &Graph,
+    registers: impl IntoIterator<Item = impl AsRef<[Access]>>,
+) -> Vec<LiveRange> {
     let dead = vec![Reach::Dead; graph.block_count()];
     let mut search = Search {
         graph,
@@ -102,10 +106,11 @@ pub fn live_ranges(graph: &Graph, registers: &[Vec<Access>]) -> Vec<LiveRange> {
         at_start: dead.clone(),
         at_end: dead,
         touched: Vec::new(),
+        stack: Vec::new(),
     };
     registers
-        .iter()
-        .map(|accesses| search.range(accesses))
+        .into_iter()
+        .map(|accesses| search.range(accesses.as_ref()))
         .collect()
 }
 
@@ -118,18 +123,21 @@ impl Search<'_> {
     }
 
     fn range(&mut self, accesses: &[Access]) -> LiveRange {
+        if accesses.is_empty() {
+            return LiveRange::new();
+        }
         let graph = self.graph;
         let is_read = |accesses: &[Access], after| {
             accesses.iter().rfold(after, Readers::before) != Readers::None
         };
-        let (mut stack, mut rest, mut first_written) = (Vec::new(), accesses, None);
+        let (mut rest, mut first_written) = (accesses, None);
         while let Some(access) = rest.first() {
             let block = graph.block_at(access.point / 2);
             let own = self.within(rest, block);
             rest = &rest[own.len()..];
             self.touched.push(block);
             if is_read(own, Readers::None) {
-                stack.push((block, Reach::Live));
+                self.stack.push((block, Reach::Live));
             }
             if let Some(write) = own.iter().find(|access| access.written) {
                 let reached = graph
@@ -141,7 +149,7 @@ impl Search<'_> {
         }
         let first_written = first_written.unwrap_or(0);
 
-        while let Some((block, reach)) = stack.pop() {
+        while let Some((block, reach)) = self.stack.pop() {
             if self.at_start[block] >= reach || 2 * graph.range(block).start < first_written {
                 continue;
             }
@@ -156,7 +164,7 @@ impl Search<'_> {
                     self.at_end[edge.from] = reach;
                     self.touched.push(edge.from);
                     if is_read(self.within(accesses, edge.from), Readers::All) {
-                        stack.push((edge.from, reach));
+                        self.stack.push((edge.from, reach));
                     }
                 }
             }

@@ -21,6 +21,7 @@ mod distances;
 mod finding;
 mod flight;
 mod kernel;
+mod machine;
 pub mod model;
 mod named;
 pub mod observe;

@@ -1,6 +1,9 @@
 //! Registers that have a name, and no number yet.
 
+use std::num::NonZero;
+
 use gpuasm_sass::{File, Instruction, Register};
+use smallvec::SmallVec;
 
 /// One or more neighbouring registers with a name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,12 +40,14 @@ pub struct Binding {
 #[derive(Clone, Debug, Default)]
 pub struct StandIns<'t> {
     text: &'t str,
-    fixed: Vec<Register>,
-    lent: Vec<(Register, u32, u8)>,
+    /// For each file, a bit for each of its first registers that is fixed or lent.
+    taken: [u64; File::ALL.len()],
+    lent: SmallVec<[(Register, u32, u8); 8]>,
 }
 
 impl<'t> StandIns<'t> {
     /// For the instruction in `text`, whose fixed registers are not lent.
+    #[inline]
     pub fn new(text: &'t str) -> Self {
         Self {
             text,
@@ -52,58 +57,77 @@ impl<'t> StandIns<'t> {
 
     /// For an instruction that has these fixed registers.
     pub fn avoiding(fixed: impl IntoIterator<Item = Register>) -> Self {
-        Self {
-            fixed: fixed.into_iter().collect(),
-            ..Self::default()
-        }
+        let mut stand_ins = Self::default();
+        fixed.into_iter().for_each(|fixed| stand_ins.take(fixed));
+        stand_ins
+    }
+
+    #[inline]
+    fn take(&mut self, register: Register) {
+        self.taken[register.file as usize] |= 1u64.unbounded_shl(register.index.into());
     }
 
     /// The stand-in for a part of a named register, aligned as that part is. `None` if the
     /// instruction names more registers than the file has.
     pub fn register(&mut self, file: File, register: u32, part: u8) -> Option<Register> {
-        if let Some(&(lent, ..)) = self
-            .lent
-            .iter()
-            .find(|lent| (lent.1, lent.2) == (register, part))
-        {
-            return Some(lent);
+        /// Every fourth from 8 to 52: UR4 is what a hidden descriptor is by default.
+        const QUADS: u64 = 0x0011_1111_1111_1100;
+        for &(lent, own, own_part) in &self.lent {
+            if (own, own_part) == (register, part) {
+                return Some(lent);
+            }
         }
-        let words = std::mem::take(&mut self.text)
-            .split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
-        self.fixed.extend(words.filter_map(fixed_register));
-        let mut indexes = match file {
-            // From 8 up, as UR4 is what a hidden descriptor is by default.
-            File::General | File::Uniform => (8 + part % 4..56).step_by(4),
-            File::Predicate | File::UniformPredicate | File::Barrier => (0..7).step_by(1),
+        if !self.text.is_empty() {
+            std::mem::take(&mut self.text)
+                .split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+                .filter_map(fixed_register)
+                .for_each(|fixed| self.take(fixed));
         }
-        .map(|index| Register { file, index });
-        let free = indexes.find(|free| {
-            !self.fixed.contains(free) && self.lent.iter().all(|lent| lent.0 != *free)
-        })?;
+        let candidates = match file {
+            File::General | File::Uniform => QUADS << (part % 4),
+            File::Predicate | File::UniformPredicate | File::Barrier => 0x7f,
+        };
+        let free = NonZero::new(candidates & !self.taken[file as usize])?;
+        let free = Register {
+            file,
+            index: free.trailing_zeros() as u8,
+        };
+        self.take(free);
         self.lent.push((free, register, part));
         Some(free)
     }
 
     /// Where `instruction` holds the stand-ins.
     pub fn bindings(&self, instruction: &Instruction) -> impl Iterator<Item = Binding> {
-        let places = (!self.lent.is_empty()).then(|| {
-            let operands = instruction
-                .registers()
-                .map(|used| (Place::Operand(used.position), used.register));
-            operands.chain(
-                instruction
-                    .guard()
-                    .map(|guard| (Place::Guard, guard.register)),
-            )
-        });
-        places.into_iter().flatten().filter_map(|(place, held)| {
-            let &(_, register, part) = self.lent.iter().find(|lent| lent.0 == held)?;
-            Some(Binding {
-                place,
-                register,
-                part,
-            })
-        })
+        self.operands(instruction)
+            .into_iter()
+            .map(|(binding, _)| binding)
+    }
+
+    /// The same, each with the number of registers that its operand covers.
+    #[inline]
+    pub fn operands(&self, instruction: &Instruction) -> SmallVec<[(Binding, u8); 6]> {
+        let mut found = SmallVec::new();
+        if self.lent.is_empty() {
+            return found;
+        }
+        let mut bind = |place, held, count| {
+            if let Some(&(_, register, part)) = self.lent.iter().find(|lent| lent.0 == held) {
+                let binding = Binding {
+                    place,
+                    register,
+                    part,
+                };
+                found.push((binding, count));
+            }
+        };
+        instruction
+            .registers()
+            .for_each(|used| bind(Place::Operand(used.position), used.register, used.count));
+        if let Some(guard) = instruction.guard() {
+            bind(Place::Guard, guard.register, 1);
+        }
+        found
     }
 }
 

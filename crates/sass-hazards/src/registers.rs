@@ -1,17 +1,10 @@
 //! The register files, the calling convention, and where registers are live.
 
-use gpuasm_flow::{Access, Condition, Graph, live_ranges, pressure};
-use gpuasm_sass::{File, Register};
+use gpuasm_flow::{Access, Condition, Graph, Lists, LiveRange, live_ranges, pressure};
+use gpuasm_sass::{File, Register, RegisterUse};
 
-use crate::summary::{SLOTS, Summary, predicate_set, slot, slots_of};
+use crate::summary::{Op, SLOTS, Summary, predicate_set, slot, slots_of};
 use crate::{Binding, Kernel, Place};
-
-/// A general register's bank is its number modulo this.
-pub const BANKS: usize = 2;
-/// A thread's register count includes this many that it cannot name.
-pub const HIDDEN_REGISTERS: u32 = 2;
-/// The highest register count.
-pub const MAX_REGISTERS: u32 = 255;
 
 /// Whether a function may change `register`. nvdisasm's life ranges show these written by a call.
 pub fn is_scratch(register: Register) -> bool {
@@ -34,6 +27,8 @@ pub struct Operand {
     pub read: bool,
     pub written: bool,
     pub place: Place,
+    /// What the instruction says of it, unless it is the guard or one of a set.
+    pub used: Option<RegisterUse>,
 }
 
 impl Operand {
@@ -46,61 +41,66 @@ impl Operand {
 pub fn push_operands(
     kernel: &Kernel,
     at: usize,
+    op: &Op,
     bindings: &[(usize, Binding)],
     unit: impl Fn(&Binding) -> usize,
     out: &mut Vec<Operand>,
 ) {
-    let Some(instruction) = kernel.code[at] else {
+    let Some(instruction) = &kernel.code[at] else {
         return;
     };
-    let operand = |register: Register, count: u8, read, written, place| {
-        let bound = bindings
-            .iter()
-            .find(|(_, binding)| binding.place == place)
-            .map(|(_, binding)| unit(binding));
-        let count = if bound.is_some() {
-            count
-        } else {
-            count.min(Register::CONSTANT - register.index)
+    let mut push = |register: Register, count: u8, (read, written), place, used| {
+        let (first, count) = match bindings.iter().find(|(_, binding)| binding.place == place) {
+            Some((_, binding)) => (unit(binding), count),
+            None => (
+                slot(register).into(),
+                count.min(Register::CONSTANT - register.index),
+            ),
         };
-        Operand {
-            first: bound.unwrap_or(slot(register).into()),
+        out.push(Operand {
+            first,
             count: count.into(),
             file: register.file,
             read,
             written,
             place,
-        }
+            used,
+        });
     };
-    let guard = instruction
-        .guard()
-        .filter(|guard| !guard.register.is_constant());
-    out.extend(guard.map(|guard| operand(guard.register, 1, true, false, Place::Guard)));
-    out.extend(instruction.registers().map(|used| {
-        operand(
-            used.register,
-            used.count,
-            used.read,
-            used.written,
-            Place::Operand(used.position),
-        )
-    }));
-    out.extend(predicate_set(&instruction).map(|(register, written)| {
-        operand(register, 1, !written, written, Place::Operand(u8::MAX))
-    }));
+    if let Some(guard) = instruction.guard()
+        && !guard.register.is_constant()
+    {
+        push(guard.register, 1, (true, false), Place::Guard, None);
+    }
+    instruction.registers().for_each(|used| {
+        let (access, place) = ((used.read, used.written), Place::Operand(used.position));
+        push(used.register, used.count, access, place, Some(used));
+    });
+    if op.has_predicate_set {
+        for (register, written) in predicate_set(instruction) {
+            push(
+                register,
+                1,
+                (!written, written),
+                Place::Operand(u8::MAX),
+                None,
+            );
+        }
+    }
 }
 
 /// Gathers the accesses of each unit, instruction by instruction.
 pub struct Accesses {
-    pub of: Vec<Vec<Access>>,
+    /// Each with its unit.
+    pub all: Vec<(usize, Access)>,
     /// For each unit, a number that changes when it is written.
     versions: Vec<usize>,
 }
 
 impl Accesses {
-    pub fn new(units: usize) -> Self {
+    pub fn new(units: usize, expected: usize) -> Self {
         Self {
-            of: vec![Vec::new(); units],
+            all: Vec::with_capacity(expected),
             versions: (0..units).collect(),
         }
     }
@@ -114,46 +114,51 @@ impl Accesses {
             value: tested.map_or(usize::MAX, |tested| self.versions[tested.first]),
             negated: guard.negated,
         });
+        // A shuffle also reads the threads that fail its guard.
+        let reading = condition.filter(|_| kernel.mnemonic(at) != "SHFL");
         for operand in operands.iter().filter(|operand| operand.read) {
-            // A shuffle also reads the threads that fail its guard.
-            let condition = condition
-                .filter(|_| operand.place != Place::Guard && kernel.mnemonic(at) != "SHFL");
-            self.of[operand.units()].iter_mut().for_each(|accesses| {
-                accesses.push(Access {
-                    condition,
-                    ..Access::read(at)
-                })
-            });
+            let access = Access {
+                condition: reading.filter(|_| operand.place != Place::Guard),
+                ..Access::read(at)
+            };
+            for unit in operand.units() {
+                self.all.push((unit, access));
+            }
         }
-        for unit in operands
-            .iter()
-            .filter(|operand| operand.written)
-            .flat_map(Operand::units)
-        {
-            self.of[unit].push(Access {
-                condition,
-                ..Access::write(at)
-            });
-            self.versions[unit] = self.of.len() * (at + 1) + unit;
+        let access = Access {
+            condition,
+            ..Access::write(at)
+        };
+        for operand in operands.iter().filter(|operand| operand.written) {
+            for unit in operand.units() {
+                self.all.push((unit, access));
+                self.versions[unit] = self.versions.len() * (at + 1) + unit;
+            }
         }
+    }
+
+    /// Where each unit is live.
+    pub fn ranges(&self, graph: &Graph) -> Vec<LiveRange> {
+        live_ranges(graph, Lists::new(self.versions.len(), &self.all).iter())
     }
 }
 
 impl Kernel {
     /// The control-flow graph.
     pub fn graph(&self) -> Graph {
-        Summary::new(self).graph
+        Summary::without_uses(self).graph
     }
 
     /// For each file, in the order of [`File::ALL`], the registers that are live at each instruction.
     pub fn pressure(&self) -> [Vec<usize>; File::ALL.len()] {
-        let (mut accesses, mut operands) = (Accesses::new(SLOTS), Vec::new());
-        for at in 0..self.code.len() {
+        let summary = Summary::without_uses(self);
+        let (mut accesses, mut operands) = (Accesses::new(SLOTS, 0), Vec::new());
+        for (at, op) in summary.ops.iter().enumerate() {
             operands.clear();
-            push_operands(self, at, &[], |_| 0, &mut operands);
+            push_operands(self, at, op, &[], |_| 0, &mut operands);
             accesses.add(self, at, &operands);
         }
-        let ranges = live_ranges(&self.graph(), &accesses.of);
+        let ranges = accesses.ranges(&summary.graph);
         File::ALL.map(|file| pressure(self.code.len(), &ranges[slots_of(file)]))
     }
 }

@@ -21,6 +21,7 @@ pub const GROUP_SCOREBOARD: u8 = 6;
 /// Where the third source of an instruction is encoded.
 const ADDEND_POSITION: u8 = 64;
 
+#[inline]
 pub fn slot(register: Register) -> u16 {
     FIRST_SLOTS[register.file as usize] + u16::from(register.index)
 }
@@ -39,8 +40,12 @@ pub fn slots_of(file: File) -> Range<usize> {
     FIRST_SLOTS[file as usize].into()..FIRST_SLOTS[file as usize + 1].into()
 }
 
+#[inline]
 pub fn register(slot: u16) -> Register {
-    let file = FIRST_SLOTS.partition_point(|&first| first <= slot) - 1;
+    let file = FIRST_SLOTS[1..]
+        .iter()
+        .take_while(|&&first| first <= slot)
+        .count();
     Register {
         file: File::ALL[file],
         index: (slot - FIRST_SLOTS[file]) as u8,
@@ -157,6 +162,8 @@ pub struct Op {
     pub open: bool,
     /// The scoreboards whose wait takes the place of its fixed latency.
     pub timed_until: u8,
+    /// Whether `PR` or `UPR` is among its operands.
+    pub has_predicate_set: bool,
     uses: (u32, u32),
 }
 
@@ -175,6 +182,7 @@ pub struct Summary {
 struct Form {
     candidates: Candidates,
     is_special: bool,
+    has_predicate_set: bool,
 }
 
 impl Form {
@@ -197,24 +205,30 @@ impl Form {
             "LDGDEPBAR",
             "UTMACMDFLUSH",
             "USETMAXREG",
-            "P2R",
-            "R2P",
-            "UP2UR",
-            "UR2UP",
         ];
         let mnemonic = instruction.mnemonic();
         Self {
             candidates: Candidates::of(instruction),
             is_special: SPECIAL.contains(&mnemonic) || mnemonic.ends_with("GMMA"),
+            has_predicate_set: matches!(mnemonic, "P2R" | "R2P" | "UP2UR" | "UR2UP"),
         }
     }
 }
 
 impl Summary {
     pub fn new(kernel: &Kernel) -> Self {
+        Self::of(kernel, true)
+    }
+
+    /// For analyses that look at the operands themselves.
+    pub fn without_uses(kernel: &Kernel) -> Self {
+        Self::of(kernel, false)
+    }
+
+    fn of(kernel: &Kernel, has_uses: bool) -> Self {
         let model = kernel.model;
         let mut ops = Vec::with_capacity(kernel.code.len());
-        let mut uses = Vec::with_capacity(kernel.code.len() * 4);
+        let mut uses = Vec::with_capacity(if has_uses { kernel.code.len() * 4 } else { 0 });
         let (mut forms, mut transfers) = (Vec::new(), Vec::new());
         let mut indirect: Vec<_> = kernel.indirect.iter().collect();
         indirect.sort_unstable();
@@ -228,6 +242,7 @@ impl Summary {
                 variable: false,
                 open: false,
                 timed_until: 0,
+                has_predicate_set: false,
                 uses: (first, first),
             };
             if let Some(instruction) = instruction {
@@ -243,8 +258,11 @@ impl Summary {
                 );
                 // Where the model has not seen a class, it is given both stalls and scoreboards.
                 op.variable |= !model.timing(op.class).known && instruction.signals_write();
-                op.guard = push_uses(instruction, op.class, form.is_special, &mut uses);
-                op.uses.1 = uses.len() as u32;
+                op.has_predicate_set = form.has_predicate_set;
+                if has_uses {
+                    op.guard = push_uses(instruction, &op, &mut uses);
+                    op.uses.1 = uses.len() as u32;
+                }
                 if form.is_special {
                     let targets = indirect
                         .binary_search_by_key(&at, |entry| entry.0)
@@ -252,10 +270,12 @@ impl Summary {
                         .map(|index| &indirect[index].1);
                     let kind;
                     (op.action, kind) = action(kernel, at, instruction, targets);
-                    let tests_predicate = uses[first as usize..].iter().any(Use::is_predicate);
+                    let is_predicate = |used: RegisterUse| {
+                        matches!(used.register.file, File::Predicate | File::UniformPredicate)
+                    };
                     let conditional = || {
-                        tests_predicate
-                            || instruction.guard().is_some()
+                        instruction.guard().is_some()
+                            || instruction.registers().any(is_predicate)
                             || instruction
                                 .modifiers()
                                 .any(|modifier| matches!(modifier, "DIV" | "CONV"))
@@ -354,12 +374,8 @@ impl Summary {
 
 /// Appends the guard and the operands, and returns the guard.
 #[inline]
-fn push_uses(
-    instruction: &Instruction,
-    class: ClassId,
-    is_special: bool,
-    uses: &mut Vec<Use>,
-) -> GuardCode {
+fn push_uses(instruction: &Instruction, op: &Op, uses: &mut Vec<Use>) -> GuardCode {
+    let class = op.class;
     let mut push = |register: Register, count: u8, role, written, reuse_slot: Option<u8>| {
         let first = slot(register);
         let end = (first + u16::from(count)).min(FIRST_SLOTS[register.file as usize + 1]);
@@ -428,7 +444,7 @@ fn push_uses(
             push(register, count, role, true, None);
         }
     }
-    if is_special {
+    if op.has_predicate_set {
         for (register, written) in predicate_set(instruction) {
             push(register, 1, Role::Plain, written, None);
         }

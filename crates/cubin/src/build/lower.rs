@@ -4,7 +4,7 @@ use gpuasm_sass::build::{Mark, Part, keyword};
 use gpuasm_sass::{Control, Guard, Names, NumberKind, ParseError, Register, Target};
 use gpuasm_sass_hazards::StandIns;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::operand::{Piece, Slot};
 use super::{BuildError, Operand, Operation, Symbol};
@@ -16,8 +16,7 @@ use crate::{Addend, Function, Item, Line, Relocation, SymbolRef, Tag, trace};
 /// Stands for an address until the instruction shows which of its numbers that is.
 const PLACEHOLDER: i64 = 0x7ab0;
 
-/// A line and its tags.
-type Items = SmallVec<[Item; 5]>;
+type Parts = SmallVec<[Part; 16]>;
 
 /// Notes whether the instruction needs the default descriptor.
 struct Descriptor(bool);
@@ -50,9 +49,9 @@ fn fault(message: impl Into<String>) -> ParseError {
 }
 
 impl Lowering<'_> {
-    /// The line and its tags.
-    pub fn items(&self) -> Result<Items, BuildError> {
-        self.lower()
+    /// Appends the line and its tags to `items`. After an error, some may be there.
+    pub fn append(&self, items: &mut Vec<Item>) -> Result<(), BuildError> {
+        self.lower(items)
             .map_err(|ParseError { message, help, .. }| BuildError {
                 instruction: self.describe(),
                 message,
@@ -68,7 +67,7 @@ impl Lowering<'_> {
             .flat_map(|operand| &operand.0)
     }
 
-    fn lower(&self) -> Result<Items, ParseError> {
+    fn lower(&self, items: &mut Vec<Item>) -> Result<(), ParseError> {
         let fixed = self.pieces().filter_map(|piece| {
             if let Piece::Register(slot) = piece {
                 fixed(slot)
@@ -89,7 +88,8 @@ impl Lowering<'_> {
             }),
             Some(_) => return Err(fault("a guard must be a predicate")),
         };
-        let mut parts = self.parts(&mut stand_ins)?;
+        let mut parts = Parts::new();
+        let has_address = self.push_parts(&mut parts, &mut stand_ins)?;
         let control = self.operation.control.unwrap_or(Control::UNSCHEDULED);
         let mut descriptor = Descriptor(false);
         // These alone have no comma between their register and their number.
@@ -113,25 +113,40 @@ impl Lowering<'_> {
             has_control: self.operation.control.is_some(),
             ..Line::new(instruction)
         };
-        let relocation = self.settle_address(&mut line)?;
+        let relocation = if has_address {
+            self.settle_address(&mut line)?
+        } else {
+            None
+        };
 
-        let mut items: Items = smallvec![Item::Line(line)];
-        items.extend(relocation.map(|relocation| Tag::Relocation(relocation).into()));
-        for binding in stand_ins.bindings(&line.instruction) {
-            require_room(self.function, &line.instruction, binding, "")
-                .map_err(|error| fault(error.message()))?;
+        items.push(Item::Line(line));
+        if let Some(relocation) = relocation {
+            items.push(Tag::Relocation(relocation).into());
+        }
+        for &(binding, count) in &stand_ins.operands(&line.instruction) {
+            if count > 1 {
+                require_room(self.function, &line.instruction, binding, "")
+                    .map_err(|error| fault(error.message()))?;
+            }
             items.push(Tag::Named(binding).into());
         }
-        items.extend(descriptor.0.then(|| Tag::DefaultDescriptor.into()));
-        Ok(items)
+        if descriptor.0 {
+            items.push(Tag::DefaultDescriptor.into());
+        }
+        Ok(())
     }
 
-    fn parts(&self, stand_ins: &mut StandIns) -> Result<SmallVec<[Part; 16]>, ParseError> {
-        let mut parts = SmallVec::new();
+    /// Tells whether a label or a symbol is among them.
+    fn push_parts(&self, parts: &mut Parts, stand_ins: &mut StandIns) -> Result<bool, ParseError> {
+        let mut has_address = false;
         parts.push(Part::Mnemonic(self.operation.mnemonic));
-        parts.extend(self.operation.modifiers.iter().copied().map(Part::Modifier));
+        for &modifier in &self.operation.modifiers {
+            parts.push(Part::Modifier(modifier));
+        }
         for (index, operand) in self.operands.iter().enumerate() {
-            parts.extend((index > 0).then_some(Part::Mark(Mark::Comma)));
+            if index > 0 {
+                parts.push(Part::Mark(Mark::Comma));
+            }
             for piece in &operand.0 {
                 match piece {
                     Piece::Part(part) => parts.push(*part),
@@ -141,7 +156,10 @@ impl Lowering<'_> {
                     Piece::Label(label) if label.index() >= self.function.labels.len() => {
                         return Err(fault("this label belongs to another function"));
                     }
-                    Piece::Label(_) | Piece::Symbol(_) => parts.push(Part::Integer(PLACEHOLDER)),
+                    Piece::Label(_) | Piece::Symbol(_) => {
+                        has_address = true;
+                        parts.push(Part::Integer(PLACEHOLDER));
+                    }
                     Piece::Param(param) => {
                         let parameter = self
                             .function
@@ -166,7 +184,7 @@ impl Lowering<'_> {
                 }
             }
         }
-        Ok(parts)
+        Ok(has_address)
     }
 
     fn register(&self, slot: &Slot, stand_ins: &mut StandIns) -> Result<Register, ParseError> {

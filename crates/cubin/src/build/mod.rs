@@ -73,6 +73,8 @@ pub struct Builder {
     function: Function,
     /// Where in the body the next item goes.
     cursor: usize,
+    /// Items on their way into the body.
+    staged: Vec<Item>,
 }
 
 impl Builder {
@@ -87,6 +89,7 @@ impl Builder {
             target,
             cursor: function.body.len(),
             function,
+            staged: Vec::new(),
         }
     }
 
@@ -140,7 +143,8 @@ impl Builder {
 
     /// Puts a label before the next instruction.
     pub fn place(&mut self, label: Label) {
-        self.insert([Item::Label(label)]);
+        self.staged.push(Item::Label(label));
+        self.insert();
     }
 
     /// Adds an instruction. After an error the function is as it was.
@@ -149,28 +153,42 @@ impl Builder {
         operation: impl Into<Operation>,
         operands: impl Operands,
     ) -> Result<(), BuildError> {
-        let (operation, operands) = (&operation.into(), &operands.into_vec());
-        let items = Lowering {
+        operands.with_slice(|operands| self.emit_operands(&operation.into(), operands))
+    }
+
+    fn emit_operands(
+        &mut self,
+        operation: &Operation,
+        operands: &[Operand],
+    ) -> Result<(), BuildError> {
+        let lowering = Lowering {
             target: self.target,
             function: &self.function,
             operation,
             operands,
-        }
-        .items()?;
-        self.insert(items);
+        };
+        lowering
+            .append(&mut self.staged)
+            .inspect_err(|_| self.staged.clear())?;
+        self.insert();
         Ok(())
     }
 
     /// Adds a fact about the last instruction, such as the targets of an indirect branch.
     pub fn tag(&mut self, tag: Tag) {
-        self.insert([tag.into()]);
+        self.staged.push(tag.into());
+        self.insert();
     }
 
-    fn insert(&mut self, items: impl IntoIterator<Item = Item>) {
+    fn insert(&mut self) {
         let body = &mut self.function.body;
-        let (cursor, before) = (self.cursor.min(body.len()), body.len());
-        body.splice(cursor..cursor, items);
-        self.cursor = cursor + body.len() - before;
+        let (cursor, count) = (self.cursor.min(body.len()), self.staged.len());
+        if cursor == body.len() {
+            body.append(&mut self.staged);
+        } else {
+            body.splice(cursor..cursor, self.staged.drain(..));
+        }
+        self.cursor = cursor + count;
     }
 
     /// Moves to just before the next line that `is_wanted`, from the start or from where the builder

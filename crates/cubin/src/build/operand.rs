@@ -5,7 +5,7 @@ use std::ops::{Add, Neg, Not};
 use gpuasm_sass::build::{Keyword, Mark, Modifier, Part, keyword};
 use gpuasm_sass::{File, Register};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::Label;
 
@@ -137,8 +137,9 @@ impl Operand {
 macro_rules! operands {
     ($($type:ty => $piece:expr,)*) => {$(
         impl From<$type> for Operand {
+            #[inline]
             fn from(value: $type) -> Self {
-                Self(smallvec![$piece(value)])
+                Self(SmallVec::from_buf([$piece(value)]))
             }
         }
     )*};
@@ -159,7 +160,7 @@ operands! {
 
 impl<const FILE: usize> From<RegisterOf<FILE>> for Operand {
     fn from(register: RegisterOf<FILE>) -> Self {
-        Self(smallvec![Piece::Register(register.0)])
+        Self(SmallVec::from_buf([Piece::Register(register.0)]))
     }
 }
 
@@ -266,6 +267,14 @@ impl From<Address> for Operand {
 pub trait Operands {
     /// In order.
     fn into_vec(self) -> Vec<Operand>;
+
+    /// Shows them to `visit`, with no vector if they need none.
+    fn with_slice<T>(self, visit: impl FnOnce(&[Operand]) -> T) -> T
+    where
+        Self: Sized,
+    {
+        visit(&self.into_vec())
+    }
 }
 
 impl Operands for Vec<Operand> {
@@ -287,6 +296,11 @@ macro_rules! tuples {
             fn into_vec(self) -> Vec<Operand> {
                 let ($first_value, $($rest_value),*) = self;
                 vec![$first_value.into(), $($rest_value.into()),*]
+            }
+
+            fn with_slice<T>(self, visit: impl FnOnce(&[Operand]) -> T) -> T {
+                let ($first_value, $($rest_value),*) = self;
+                visit(&[$first_value.into(), $($rest_value.into()),*])
             }
         }
         tuples!($($rest $rest_value)*);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use gpuasm_flow::{Edge, Forward, solve};
 use gpuasm_sass::File;
 
-use crate::registers::{HIDDEN_REGISTERS, MAX_REGISTERS};
+use crate::machine::Machine;
 use crate::summary::{Action, Summary, register};
 use crate::{Finding, Kernel, Rule};
 
@@ -17,7 +17,7 @@ struct Budgets<'s>(&'s Summary);
 
 fn after(summary: &Summary, at: usize, budget: Budget) -> Budget {
     match summary.ops[at].action {
-        Action::SetBudget(count) => (count.map_or(MAX_REGISTERS, u32::from), Some(at)),
+        Action::SetBudget(count) => (count.map_or(u32::MAX, u32::from), Some(at)),
         _ => budget,
     }
 }
@@ -45,7 +45,7 @@ impl Forward for Budgets<'_> {
 
 /// Stretches of code, each with the budget in force there.
 fn stretches(kernel: &Kernel, summary: &Summary) -> Vec<(Range<usize>, Budget)> {
-    let declared = (kernel.registers.unwrap_or(MAX_REGISTERS), None);
+    let declared = (kernel.registers.unwrap_or(u32::MAX), None);
     if !summary
         .ops
         .iter()
@@ -78,26 +78,26 @@ pub fn budgets(kernel: &Kernel, summary: &Summary) -> impl Iterator<Item = (Rang
 }
 
 pub fn check(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
+    let machine = Machine::of(kernel.target);
+    let needed = |end: u32| (end + machine.hidden_registers).min(machine.max_registers);
     // For each budget, the first instruction that needs the most.
     let mut worst = BTreeMap::<Budget, (u32, usize)>::new();
     for (stretch, budget) in stretches(kernel, summary) {
-        for at in stretch {
+        for at in stretch.filter(|_| budget.0 < machine.max_registers) {
             let end = summary
                 .uses(at)
                 .iter()
                 .filter(|used| used.file == File::General)
                 .map(|used| u32::from(used.end))
                 .max();
-            if let Some(end) =
-                end.filter(|end| (end + HIDDEN_REGISTERS).min(MAX_REGISTERS) > budget.0)
-            {
+            if let Some(end) = end.filter(|&end| needed(end) > budget.0) {
                 let known = worst.entry(budget).or_insert((end, at));
                 *known = if end > known.0 { (end, at) } else { *known };
             }
         }
     }
     for ((count, set_by), (end, at)) in worst {
-        let needed = (end + HIDDEN_REGISTERS).min(MAX_REGISTERS);
+        let needed = needed(end);
         let message = |limit| {
             format!(
                 "{} uses {}, which needs {needed} registers, but {limit} {count}",

@@ -2,7 +2,7 @@
 
 use gpuasm_sass::File;
 
-use crate::registers::BANKS;
+use crate::machine::Machine;
 use crate::summary::{Op, Summary, Use, register};
 use crate::{Finding, Kernel, Rule};
 
@@ -25,12 +25,12 @@ impl Cache {
             .find(|cached| (cached.used.reuse, cached.used.first) == (used.reuse, used.first))
     }
 
-    fn pass(&mut self, op: &Op, at: usize, uses: &[Use], flags: u8) {
+    fn pass(&mut self, op: &Op, at: usize, uses: &[Use], flags: u8, banks: usize) {
         // A wide multiplication moves its operands between the slots.
         if op.class.class().halves && op.class.class().addend {
             self.0.clear();
         }
-        let bank = |used: &Use| usize::from(used.first) % BANKS;
+        let bank = |used: &Use| usize::from(used.first) % banks;
         for used in uses
             .iter()
             .filter(|used| used.reuse != 0 && used.file == File::General)
@@ -66,14 +66,14 @@ impl Cache {
 
 /// Calls `visit` with the cache as each instruction finds it; if `all` is false, only where it holds something.
 fn follow(kernel: &Kernel, summary: &Summary, all: bool, mut visit: impl FnMut(usize, &Cache)) {
-    let mut cache = Cache::default();
+    let (mut cache, banks) = (Cache::default(), Machine::of(kernel.target).banks);
     for block in 0..summary.graph.block_count() {
         cache.0.clear();
         for at in summary.graph.range(block) {
             let flags = kernel.code[at].map_or(0, |instruction| instruction.reuse());
             if all || flags != 0 || !cache.0.is_empty() {
                 visit(at, &cache);
-                cache.pass(&summary.ops[at], at, summary.uses(at), flags);
+                cache.pass(&summary.ops[at], at, summary.uses(at), flags, banks);
             }
         }
     }
@@ -106,7 +106,8 @@ pub fn check(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
 }
 
 pub fn bank_conflicts(kernel: &Kernel, summary: &Summary) -> Vec<Finding> {
-    let mut findings = Vec::new();
+    let (mut findings, machine) = (Vec::new(), Machine::of(kernel.target));
+    let bank = |slot: &u16| usize::from(*slot) % machine.banks;
     follow(kernel, summary, true, |at, cache| {
         let from_file = |used: &&Use| {
             used.reuse != 0
@@ -120,24 +121,28 @@ pub fn bank_conflicts(kernel: &Kernel, summary: &Summary) -> Vec<Finding> {
             .filter(from_file)
             .map(|used| used.first)
             .collect();
-        read.sort_unstable();
+        read.sort_unstable_by_key(|slot| (bank(slot), *slot));
         read.dedup();
-        if let [one, two, three] = read[..]
-            && [two, three]
-                .iter()
-                .all(|&other| usize::from(other - one) % BANKS == 0)
+        let mut banks = read.chunk_by(|one, other| bank(one) == bank(other));
+        if machine.banks > 1
+            && let Some([others @ .., last]) = banks.find(|read| read.len() > machine.ports)
         {
+            let others: Vec<_> = others
+                .iter()
+                .map(|&slot| register(slot).to_string())
+                .collect();
             let message = format!(
-                "{} reads {}, {} and {} from one register bank, which costs a cycle",
+                "{} reads {} and {} from one register bank, which costs a cycle",
                 kernel.mnemonic(at),
-                register(one),
-                register(two),
-                register(three)
+                others.join(", "),
+                register(*last)
             );
-            let help = format!(
-                "move one of them to an {} register, or keep one with `.reuse`",
-                if one % 2 == 0 { "odd" } else { "even" }
-            );
+            let elsewhere = match (machine.banks, bank(last)) {
+                (2, 0) => "an odd register".into(),
+                (2, _) => "an even register".into(),
+                (banks, bank) => format!("a register whose number modulo {banks} is not {bank}"),
+            };
+            let help = format!("move one of them to {elsewhere}, or keep one with `.reuse`");
             findings.push(Finding::new(Rule::BankConflict, at, message, help));
         }
     });

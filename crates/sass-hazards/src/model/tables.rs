@@ -211,11 +211,13 @@ impl Tables<Vec<Pair>> {
             .iter()
             .map(|row| row.iter().copied().fold([0, 0], longer))
             .collect();
-        let longest = |hazard: usize, key: usize| longest[row_of[hazard * FILES.len() * ports + key]];
+        let longest =
+            |hazard: usize, key: usize| longest[row_of[hazard * FILES.len() * ports + key]];
         let keys = 0..FILES.len() * ports;
         let after_reads = keys.clone().map(|key| longest(2, key));
         let after_writes = keys.map(|key| longer(longest(0, key), longest(1, key)));
-        let gap_starts = (0..=classes.len()).map(|class| draft.gaps[..class].iter().map(Vec::len).sum());
+        let gap_starts =
+            (0..=classes.len()).map(|class| draft.gaps[..class].iter().map(Vec::len).sum());
         let starts = row_of.iter().map(|row| row * columns.len());
         Ok(Self {
             timings: draft.timings,

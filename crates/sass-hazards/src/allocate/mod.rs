@@ -1,13 +1,14 @@
 //! Gives named registers their numbers.
 
+mod ranges;
+
 use std::ops::Range;
 
-use gpuasm_flow::{Access, Allocation, LiveRange, Variable, live_ranges, pressure};
-use gpuasm_sass::{File, Guard, Register};
+use gpuasm_flow::{Allocation, LiveRange, Variable, pressure};
+use gpuasm_sass::{File, Guard, Instruction, Register};
 
-use crate::registers::{
-    Accesses, BANKS, HIDDEN_REGISTERS, MAX_REGISTERS, Operand, is_scratch, push_operands,
-};
+use crate::machine::Machine;
+use crate::registers::{Operand, is_scratch, push_operands};
 use crate::summary::{Action, SLOTS, Summary, register, slots_of};
 use crate::{Binding, Kernel, NamedRegister, Place};
 
@@ -29,6 +30,7 @@ pub struct AllocationError {
 
 struct Allocator<'a> {
     kernel: &'a Kernel,
+    machine: &'static Machine,
     summary: Summary,
     named: &'a [NamedRegister],
     /// The first unit of each named register, and then the number of units.
@@ -79,38 +81,69 @@ impl Kernel {
                     .for_each(|(unit, number)| numbers[unit] = number as u8);
             }
         }
-        let firsts = allocator.firsts;
-        for &(at, binding) in bindings {
-            let Some(instruction) = self.code[at] else {
+        let Allocator {
+            firsts,
+            operands,
+            starts,
+            ..
+        } = allocator;
+        for (at, instruction) in self.code.iter_mut().enumerate() {
+            let Some(instruction) = instruction else {
                 continue;
             };
-            let index = numbers[firsts[binding.register as usize] + usize::from(binding.part)];
-            let changed = match binding.place {
-                Place::Guard => instruction.with_guard(instruction.guard().map(|guard| Guard {
-                    register: Register {
-                        index,
-                        ..guard.register
-                    },
-                    ..guard
-                })),
-                Place::Operand(position) => instruction
-                    .registers()
-                    .find(|used| used.position == position)
-                    .and_then(|used| instruction.with_register(&used, index)),
-            };
-            let NamedRegister { name, file, .. } = &named[binding.register as usize];
-            self.code[at] = Some(changed.ok_or_else(|| AllocationError {
-                at,
-                message: format!(
-                    "`{name}` was given {}, which {} cannot have there",
-                    Register { file: *file, index },
-                    instruction.mnemonic()
-                ),
-                help: "write a fixed register".into(),
-            })?);
+            let form = instruction.form();
+            for operand in &operands[starts[at]..starts[at + 1]] {
+                if operand.first < SLOTS {
+                    continue;
+                }
+                let index = numbers[operand.first];
+                let Some(changed) = renumbered(instruction, form, operand, index) else {
+                    let NamedRegister { name, file, .. } = owner(named, &firsts, operand.first);
+                    return Err(AllocationError {
+                        at,
+                        message: format!(
+                            "`{name}` was given {}, which {} cannot have there",
+                            Register { file: *file, index },
+                            instruction.mnemonic()
+                        ),
+                        help: "write a fixed register".into(),
+                    });
+                };
+                *instruction = changed;
+            }
         }
         Ok(())
     }
+}
+
+/// `instruction` with `index` in `operand`, which was read while it had `form`.
+fn renumbered(
+    instruction: &Instruction,
+    form: usize,
+    operand: &Operand,
+    index: u8,
+) -> Option<Instruction> {
+    match (operand.place, operand.used) {
+        (_, Some(used)) if instruction.form() == form => instruction.with_register(&used, index),
+        (Place::Operand(position), _) => {
+            let used = instruction
+                .registers()
+                .find(|used| used.position == position)?;
+            instruction.with_register(&used, index)
+        }
+        (Place::Guard, _) => instruction.with_guard(instruction.guard().map(|guard| Guard {
+            register: Register {
+                index,
+                ..guard.register
+            },
+            ..guard
+        })),
+    }
+}
+
+/// The named register that `unit` is a part of.
+fn owner<'n>(named: &'n [NamedRegister], firsts: &[usize], unit: usize) -> &'n NamedRegister {
+    &named[firsts.partition_point(|&first| first <= unit) - 1]
 }
 
 impl<'a> Allocator<'a> {
@@ -124,7 +157,8 @@ impl<'a> Allocator<'a> {
             Some(*end + usize::from(named.count)).inspect(|&next| *end = next)
         }));
         let (mut operands, mut starts) = (Vec::with_capacity(4 * kernel.code.len()), vec![0]);
-        for at in 0..kernel.code.len() {
+        let summary = Summary::without_uses(kernel);
+        for (at, op) in summary.ops.iter().enumerate() {
             let own;
             (own, bindings) = bindings.split_at(
                 bindings
@@ -135,6 +169,7 @@ impl<'a> Allocator<'a> {
             push_operands(
                 kernel,
                 at,
+                op,
                 own,
                 |binding| firsts[binding.register as usize] + usize::from(binding.part),
                 &mut operands,
@@ -163,7 +198,8 @@ impl<'a> Allocator<'a> {
         }
         Ok(Self {
             kernel,
-            summary: Summary::new(kernel),
+            machine: Machine::of(kernel.target),
+            summary,
             named,
             firsts,
             operands,
@@ -180,130 +216,14 @@ impl<'a> Allocator<'a> {
     }
 
     fn name(&self, unit: usize) -> &NamedRegister {
-        &self.named[self.firsts.partition_point(|&first| first <= unit) - 1]
+        owner(self.named, &self.firsts, unit)
     }
 
-    fn ranges(&self) -> Vec<LiveRange> {
-        let mut accesses = Accesses::new(self.units());
-        let mut written: Vec<usize> = self
-            .operands
-            .iter()
-            .filter(|operand| operand.written && operand.first < SLOTS)
-            .flat_map(Operand::units)
-            .collect();
-        written.sort_unstable();
-        written.dedup();
-        if !self.kernel.is_entry {
-            accesses.of[..SLOTS].iter_mut().for_each(|accesses| {
-                accesses.push(Access {
-                    point: 0,
-                    ..Access::write(0)
-                })
-            });
-        }
-        // Points at which a unit takes room although it holds nothing that will be read.
-        let mut reserved = vec![LiveRange::new(); self.units()];
-        for (at, op) in self.summary.ops.iter().enumerate() {
-            // Code that is not known may read any fixed register that this code writes, and a function's arguments.
-            if self.summary.leaves(at) {
-                let arguments = (4..16)
-                    .chain(20..22)
-                    .filter(|_| !self.kernel.is_entry && op.action == Action::Foreign);
-                written
-                    .iter()
-                    .copied()
-                    .chain(arguments)
-                    .for_each(|unit| accesses.of[unit].push(Access::read(at)));
-            }
-            accesses.add(self.kernel, at, self.operands(at));
-            if self.kernel.mnemonic(at) == "CALL" && op.action == Action::Foreign {
-                (0..SLOTS)
-                    .filter(|&slot| is_scratch(register(slot as u16)))
-                    .for_each(|slot| reserved[slot].push(2 * at + 1..2 * at + 2));
-            }
-            // An instruction that takes several steps may write before it has read all.
-            let is_early = |operand: &&Operand| {
-                operand.written && (op.class.class().matrix || op.variable && operand.count > 1)
-            };
-            for unit in self
-                .operands(at)
-                .iter()
-                .filter(is_early)
-                .flat_map(Operand::units)
-            {
-                reserved[unit].push(2 * at..2 * at + 1);
-            }
-        }
-        // A warpgroup instruction uses its registers until a wait.
-        let (mut last_wait, mut earliest) = (0, None);
-        for (at, op) in self.summary.ops.iter().enumerate().rev() {
-            match op.action {
-                Action::Depbar {
-                    scoreboard: Some(crate::summary::GROUP_SCOREBOARD),
-                    ..
-                } => last_wait = last_wait.max(at),
-                Action::Gmma { .. } => {
-                    let graph = &self.summary.graph;
-                    let earliest = earliest.get_or_insert_with(|| graph.earliest_reached());
-                    let start = graph
-                        .successors(graph.block_at(at))
-                        .iter()
-                        .map(|edge| graph.range(earliest[edge.to]).start)
-                        .fold(at, usize::min);
-                    for unit in self
-                        .operands(at)
-                        .iter()
-                        .filter(|operand| operand.file == File::General)
-                        .flat_map(Operand::units)
-                    {
-                        reserved[unit].push(2 * start..2 * last_wait.max(at) + 2);
-                    }
-                }
-                _ => {}
-            }
-        }
-        live_ranges(&self.summary.graph, &accesses.of)
-            .into_iter()
-            .zip(reserved)
-            .map(|(live, reserved)| union(live, reserved))
-            .collect()
-    }
-
-    /// Longer ranges, to be tried first where a register that is no longer live may yet be in use:
-    /// written control codes cannot wait for a late access, and threads that have diverged share
-    /// their uniform registers.
-    fn cautious(&self, ranges: &[LiveRange], open: &[bool]) -> Option<Vec<LiveRange>> {
-        let has_written_codes = open.contains(&false);
-        let diverges = self.summary.transfers.iter().any(|transfer| {
-            let is_exit = transfer.kind == gpuasm_flow::TransferKind::Stop;
-            !is_exit
-                && self
-                    .operands(transfer.at)
-                    .iter()
-                    .any(|operand| matches!(operand.file, File::Predicate | File::General))
-        });
-        let mut cautious = None;
-        for (at, op) in self.summary.ops.iter().enumerate() {
-            let is_kept = |operand: &&Operand| {
-                has_written_codes && op.variable && operand.place != Place::Guard
-                    || diverges
-                        && matches!(
-                            operand.file,
-                            File::Uniform | File::UniformPredicate | File::Barrier
-                        )
-            };
-            for unit in self
-                .operands(at)
-                .iter()
-                .filter(is_kept)
-                .flat_map(Operand::units)
-            {
-                let whole = &mut cautious.get_or_insert_with(|| ranges.to_vec())[unit];
-                whole.clear();
-                whole.push(0..2 * self.summary.ops.len());
-            }
-        }
-        cautious
+    /// The units of the named registers of `file`.
+    fn named_units(&self, file: File) -> impl Iterator<Item = usize> + Clone {
+        let each = self.named.iter().zip(self.firsts.windows(2));
+        each.filter(move |(named, _)| named.file == file)
+            .flat_map(|(_, ends)| ends[0]..ends[1])
     }
 
     fn groups(&self, file: File, ranges: &[LiveRange]) -> Result<Vec<Group>, AllocationError> {
@@ -316,8 +236,9 @@ impl<'a> Allocator<'a> {
             ends[operand.first] = ends[operand.first].max(operand.units().end);
         }
         let mut groups: Vec<Group> = Vec::new();
-        for unit in (SLOTS..self.units())
-            .filter(|&unit| !ranges[unit].is_empty() && self.name(unit).file == file)
+        for unit in self
+            .named_units(file)
+            .filter(|&unit| !ranges[unit].is_empty())
         {
             match groups
                 .last_mut()
@@ -386,8 +307,10 @@ impl<'a> Allocator<'a> {
                     .map(u32::from)
                     .chain(self.kernel.registers)
                     .max()
-                    .unwrap_or(MAX_REGISTERS);
-                count.min(MAX_REGISTERS).saturating_sub(HIDDEN_REGISTERS) as usize
+                    .unwrap_or(u32::MAX);
+                count
+                    .min(self.machine.max_registers)
+                    .saturating_sub(self.machine.hidden_registers) as usize
             }
             File::Uniform => 63,
             File::Predicate | File::UniformPredicate => 7,
@@ -403,65 +326,73 @@ impl<'a> Allocator<'a> {
         !is_reserved && (self.kernel.is_entry || is_scratch(register))
     }
 
-    fn problem(&self, file: File, groups: &[Group], ranges: &[LiveRange]) -> Allocation {
+    fn problem<'r>(&self, file: File, groups: &[Group], ranges: &'r [LiveRange]) -> Allocation<'r> {
         let slots = slots_of(file).take(self.size(file));
         let mut taken: Vec<_> = slots
             .map(|slot| {
                 if self.is_available(slot) {
                     ranges[slot].clone()
                 } else {
-                    std::iter::once(0..usize::MAX).collect()
+                    std::iter::once(0..2 * self.summary.ops.len()).collect()
                 }
             })
             .collect();
+        let mut read_together = Vec::new();
         if file == File::General {
             for (stretch, budget) in crate::check::budgets(self.kernel, &self.summary) {
-                for range in taken
-                    .iter_mut()
-                    .skip(budget.saturating_sub(HIDDEN_REGISTERS) as usize)
-                {
+                let named = budget.saturating_sub(self.machine.hidden_registers);
+                for range in taken.iter_mut().skip(named as usize) {
                     range.push(2 * stretch.start..2 * stretch.end);
                 }
             }
-            taken = taken
-                .into_iter()
-                .map(|range| union(range, Vec::new()))
-                .collect();
+            read_together = self.read_together(groups);
         }
         let variables = groups.iter().map(|group| Variable {
-            parts: ranges[group.units.clone()].to_vec(),
+            parts: &ranges[group.units.clone()],
             alignment: group.alignment,
             remainder: group.remainder,
         });
-        let operand = |unit: usize| match groups.partition_point(|group| group.units.end <= unit) {
-            _ if unit < SLOTS => gpuasm_flow::Operand::Fixed(unit),
-            group => gpuasm_flow::Operand::Part(group, unit - groups[group].units.start),
-        };
-        let read_together = (0..self.summary.ops.len())
-            .filter(|_| file == File::General)
-            .filter_map(|at| {
-                let mut sources = self
-                    .operands(at)
-                    .iter()
-                    .filter(|operand| operand.read && operand.file == file && operand.count == 1)
-                    .map(|operand| operand.first);
-                let [one, two, three] = [sources.next()?, sources.next()?, sources.next()?];
-                (one != two && two != three && one != three)
-                    .then(|| [one, two, three].map(operand).to_vec())
-            });
         Allocation {
             taken,
             variables: variables.collect(),
-            banks: BANKS,
-            read_together: read_together.collect(),
+            banks: self.machine.banks,
+            ports: self.machine.ports,
+            read_together,
         }
+    }
+
+    /// The sources that one bank cannot give at once.
+    fn read_together(&self, groups: &[Group]) -> Vec<gpuasm_flow::Operand> {
+        let mut operands: Vec<_> = (0..self.units()).map(gpuasm_flow::Operand::Fixed).collect();
+        for (index, group) in groups.iter().enumerate() {
+            for (part, unit) in group.units.clone().enumerate() {
+                operands[unit] = gpuasm_flow::Operand::Part(index, part);
+            }
+        }
+        let (mut together, mut sources) = (Vec::new(), Vec::new());
+        for at in 0..self.summary.ops.len() {
+            sources.clear();
+            for operand in self.operands(at) {
+                let is_source = operand.read && operand.file == File::General && operand.count == 1;
+                if is_source && !sources.contains(&operands[operand.first]) {
+                    sources.push(operands[operand.first]);
+                }
+            }
+            match (self.machine.ports, &sources[..]) {
+                (1, &[one, two]) => together.extend([one, two]),
+                (1, &[one, two, three, ..]) => together.extend([one, two, two, three, three, one]),
+                (_, &[one, two, three, ..]) => together.extend([one, two, three]),
+                _ => {}
+            }
+        }
+        together
     }
 
     fn out_of_registers(&self, file: File, group: &Group, ranges: &[LiveRange]) -> AllocationError {
         let fixed = slots_of(file)
             .take(self.size(file))
             .filter(|&slot| self.is_available(slot));
-        let named = (SLOTS..self.units()).filter(|&unit| self.name(unit).file == file);
+        let named = self.named_units(file);
         let live = pressure(
             self.summary.ops.len(),
             fixed.clone().chain(named.clone()).map(|unit| &ranges[unit]),
@@ -511,17 +442,4 @@ impl<'a> Allocator<'a> {
             ),
         }
     }
-}
-
-fn union(mut range: LiveRange, more: LiveRange) -> LiveRange {
-    range.extend(more);
-    range.sort_unstable_by_key(|points| points.start);
-    range.dedup_by(|later, earlier| {
-        let touches = later.start <= earlier.end;
-        if touches {
-            earlier.end = earlier.end.max(later.end);
-        }
-        touches
-    });
-    range
 }
