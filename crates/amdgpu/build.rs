@@ -73,7 +73,7 @@ fn main() {
         encodings.len() <= 128,
         "a set of encodings is a mask of 128 bits"
     );
-    let rules = read("rules.txt", Rules::parse);
+    let rules = read("rules.txt", Rules::parse).and(read("roles.txt", Rules::parse));
 
     let (mut forms, mut aliases, mut names) = (Vec::new(), Vec::new(), BTreeMap::new());
     for generation in GENERATIONS {
@@ -311,10 +311,11 @@ fn write_forms(
             })
         };
         let signature = signatures.index(&format!(
-            "Signature {{ layout: {encoding}, modes: {}, traits: {}, operands: {:?}, modifiers: {:?}, shape: {}, \
+            "Signature {{ layout: {encoding}, modes: {}, traits: {}, implied: {}, operands: {:?}, modifiers: {:?}, shape: {}, \
              default: {:#x}, fixed: {fixed:#x}, ignored: {:#x} }}",
             signature.modes,
             extras.traits,
+            extras.implied,
             list(signature.operands.iter().map(|operand| operands.index(operand) as u16).collect()),
             list(signature.modifiers.iter().map(|modifier| modifiers.index(modifier) as u16).collect()),
             shapes.index(&(signature.address_widths.clone(), extras.groups.clone())),

@@ -275,28 +275,6 @@ impl Instruction {
         Some(4 + 4 * i64::from(operand.field.get(self.bits()) as i16))
     }
 
-    /// The registers that its text names, in order.
-    pub fn registers(&self) -> Vec<RegisterUse> {
-        let mut uses = Vec::new();
-        for signature in self.forms().map(Form::signature) {
-            for operand in signature.operands() {
-                let registers = match self.target.source(signature, operand, self.bits()) {
-                    Some(Source::Register(register)) => [register].into_iter().collect(),
-                    None if operand.kind == Kind::ImageAddress => self.address(operand),
-                    _ => continue,
-                };
-                let role = operand.role;
-                uses.extend(registers.iter().map(|found| RegisterUse {
-                    file: found.file,
-                    index: found.index,
-                    count: found.width,
-                    role,
-                }));
-            }
-        }
-        uses
-    }
-
     /// The parts of an image address.
     pub(crate) fn address(
         &self,

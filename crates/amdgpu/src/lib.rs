@@ -15,6 +15,7 @@
 mod constants;
 mod decode;
 mod decoder;
+pub mod effects;
 mod image;
 mod modifiers;
 mod named;
@@ -29,6 +30,7 @@ pub mod words;
 
 pub use decode::{Instruction, RegisterUse};
 pub use decoder::Decoder;
+pub use effects::{Access, Flow};
 pub use gpuasm_amdgpu_description::Role;
 pub use gpuasm_amdgpu_description::chips;
 pub use named::{Demands, Mention, NamedRegister, Names, Tuple};

@@ -49,7 +49,7 @@ const INDEX_MODES: [&str; 4] = ["SRC0", "SRC1", "SRC2", "DST"];
 const PARAMETERS: [&str; 3] = ["p10", "p20", "p0"];
 
 /// The counters that `s_waitcnt` or `s_waitcnt_depctr` waits for.
-fn counters(target: Target, kind: Kind) -> &'static [(&'static str, Field)] {
+pub fn counters(target: Target, kind: Kind) -> &'static [(&'static str, Field)] {
     const fn waits(vm: Field, exp: Field, lgkm: Field) -> [(&'static str, Field); 3] {
         [("vmcnt", vm), ("expcnt", exp), ("lgkmcnt", lgkm)]
     }

@@ -81,6 +81,7 @@ pub struct Signature {
     layout: u8,
     pub modes: u8,
     pub traits: u16,
+    pub implied: u16,
     operands: (u16, u16),
     modifiers: (u16, u16),
     shape: u16,
