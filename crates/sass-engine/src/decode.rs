@@ -5,7 +5,7 @@ use crate::control;
 use crate::description::Style;
 use crate::encode::{number_bits, register_bits};
 use crate::operand::{Guard, Number, OperandId, Register, RegisterUse};
-use crate::tables::{Entry, Form, InstructionSet, Item, NUMBER_KINDS, READ, WRITTEN, kind};
+use crate::tables::{Entry, Form, InstructionSet, Item, NUMBER_KINDS, READ, Tables, WRITTEN, kind};
 use crate::token::{Notation, Token, key};
 
 /// The index of `PT` in a guard, and the bit above it that negates.
@@ -26,6 +26,47 @@ pub struct Decoded {
     pub word: u128,
     /// The position of its form among all the forms of the set, in the order of the description.
     pub reading: u32,
+}
+
+/// Every analysis asks for these, and a chain of adapters took three times as long.
+struct Registers<'a> {
+    tables: &'a Tables<'a>,
+    word: u128,
+    ids: &'a [u32],
+    /// As in a [`Form`].
+    descriptor: u32,
+    next: usize,
+}
+
+impl Iterator for Registers<'_> {
+    type Item = RegisterUse;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<RegisterUse> {
+        loop {
+            let id = match self.ids.get(self.next) {
+                Some(&id) => id,
+                None => std::mem::take(&mut self.descriptor).checked_sub(1)?,
+            };
+            let (item, operand) = (&self.tables.items[id as usize], OperandId(self.next as u8));
+            self.next += 1;
+            if item.kind != kind::REGISTER {
+                continue;
+            }
+            let (register, count) = (item.register(self.word), self.tables.count(item, self.word));
+            if count != 0 && !register.is_constant() {
+                return Some(RegisterUse {
+                    register,
+                    count,
+                    read: item.role & READ != 0,
+                    written: item.role & WRITTEN != 0,
+                    operand,
+                    position: item.mask.trailing_zeros() as u8,
+                    reuse_slot: item.reuse.checked_sub(1).map(|slot| slot as u8),
+                });
+            }
+        }
+    }
 }
 
 impl<'a> InstructionSet<'a> {
@@ -169,21 +210,21 @@ impl<'a> InstructionSet<'a> {
     /// The registers that the operands read and write, but for constant ones and the guard.
     #[inline]
     pub fn registers(&self, decoded: &Decoded) -> impl Iterator<Item = RegisterUse> + use<'a> {
-        let (tables, word, form) = (self.tables, decoded.word, self.form(decoded));
-        self.operands(form)
-            .filter(|(_, item)| item.kind == kind::REGISTER)
-            .filter_map(move |(operand, item)| {
-                let (register, count) = (item.register(word), tables.count(item, word));
-                (count != 0 && !register.is_constant()).then_some(RegisterUse {
-                    register,
-                    count,
-                    read: item.role & READ != 0,
-                    written: item.role & WRITTEN != 0,
-                    operand,
-                    position: item.mask.trailing_zeros() as u8,
-                    reuse_slot: item.reuse.checked_sub(1).map(|slot| slot as u8),
-                })
-            })
+        let (tables, form) = (self.tables, self.form(decoded));
+        Registers {
+            tables,
+            word: decoded.word,
+            ids: form.items.of(tables.ids),
+            descriptor: form.descriptor,
+            next: 0,
+        }
+    }
+
+    /// The bits that choose among its modifiers and keywords.
+    pub fn spelling_bits(&self, decoded: &Decoded) -> u128 {
+        let items = self.tables.items(self.form(decoded).items);
+        let choices = items.filter(|item| item.kind == kind::CHOICE);
+        choices.fold(0, |mask, item| mask | item.mask) & !control::REUSE.mask()
     }
 
     /// The numbers among the operands, also those that the text leaves out for being zero.
@@ -210,8 +251,15 @@ impl<'a> InstructionSet<'a> {
         Some(item.number(decoded.word))
     }
 
+    #[inline]
     fn operand(&self, decoded: &Decoded, id: OperandId, kind: u8) -> Option<&'a Item> {
-        let (_, item) = self.operands(self.form(decoded)).nth(id.0.into())?;
+        let form = self.form(decoded);
+        let item = match form.items.of(self.tables.ids).get(usize::from(id.0)) {
+            Some(&item) => &self.tables.items[item as usize],
+            None => self
+                .descriptor(form)
+                .filter(|_| u32::from(id.0) == form.items.length)?,
+        };
         (item.kind == kind).then_some(item)
     }
 
@@ -234,12 +282,24 @@ impl<'a> InstructionSet<'a> {
 
     /// The instruction with another index for one of its registers, if that fits and is aligned.
     pub fn with_register(&self, decoded: &Decoded, id: OperandId, index: u8) -> Option<Decoded> {
-        let item = self.operand(decoded, id, kind::REGISTER)?;
-        let word = item
-            .field
-            .set(decoded.word, register_bits(item, index).ok()?);
+        self.with_registers(decoded, &[(id, index)])
+    }
+
+    /// The same for several registers at once.
+    pub fn with_registers(
+        &self,
+        decoded: &Decoded,
+        changes: &[(OperandId, u8)],
+    ) -> Option<Decoded> {
+        let mut word = decoded.word;
+        for &(id, index) in changes {
+            let item = self.operand(decoded, id, kind::REGISTER)?;
+            word = item.field.set(word, register_bits(item, index).ok()?);
+            if self.tables.is_misplaced(item, word) {
+                return None;
+            }
+        }
         self.decode(word)
-            .filter(|_| !self.tables.is_misplaced(item, word))
     }
 
     /// The scoreboard fields of the control code that the instruction takes notice of.

@@ -1,10 +1,10 @@
 //! The code of one function, and what its container knows of it.
 
-use gpuasm_sass::{Instruction, Target};
+use gpuasm_sass::{Framing, Instruction, Schedule, Target};
 
 use crate::model::Model;
 
-/// The bytes from one instruction to the next.
+/// The bytes from one instruction to the next, from sm_70 on. [`Kernel::address`] holds for every target.
 pub const INSTRUCTION_SIZE: usize = 16;
 
 /// A kernel or a device function, with the subroutines that it calls by `CALL.REL`.
@@ -12,6 +12,8 @@ pub const INSTRUCTION_SIZE: usize = 16;
 pub struct Kernel {
     /// The GPU that it is for.
     pub target: Target,
+    /// How its instructions lie in bytes.
+    pub framing: Framing,
     /// The instructions, with their branches resolved. `None` is a word that is not understood.
     pub code: Vec<Option<Instruction>>,
     /// The position of each indirect branch whose targets are known, and those targets.
@@ -32,6 +34,7 @@ impl Kernel {
     ) -> Self {
         Self {
             target,
+            framing: target.framing(),
             code: code.into_iter().map(Into::into).collect(),
             indirect: Vec::new(),
             registers: None,
@@ -42,13 +45,32 @@ impl Kernel {
 
     /// Decodes bare code. Bytes after the last whole instruction are ignored.
     pub fn decode(target: Target, bytes: &[u8]) -> Self {
-        let (words, _) = bytes.as_chunks::<INSTRUCTION_SIZE>();
-        Self::new(
-            target,
-            words
-                .iter()
-                .map(|&word| target.decode(u128::from_le_bytes(word))),
-        )
+        let words = target.framing().words(bytes);
+        Self::new(target, words.map(|word| target.decode(word)))
+    }
+
+    /// The address of the instruction at position `at`.
+    #[inline]
+    pub fn address(&self, at: usize) -> u64 {
+        self.framing.address(at)
+    }
+
+    /// The stall cycles that are written for the instruction at `at`. Fermi has none.
+    pub fn stall(&self, at: usize) -> u8 {
+        match self.code[at] {
+            Some(instruction) if self.framing.has_control_codes() => instruction.control().stall,
+            Some(instruction) => instruction
+                .schedule()
+                .and_then(Schedule::stall)
+                .unwrap_or(0),
+            None => 0,
+        }
+    }
+
+    /// The position that the relative operand at `at` names. Past the end of any code if it names no instruction.
+    pub(crate) fn branch_target(&self, at: usize) -> Option<usize> {
+        let address = self.code[at]?.branch_target(self.address(at))?;
+        Some(self.framing.index(address).unwrap_or(usize::MAX))
     }
 
     pub(crate) fn mnemonic(&self, at: usize) -> &'static str {

@@ -1,7 +1,7 @@
 //! The register files, the calling convention, and where registers are live.
 
 use gpuasm_flow::{Access, Condition, Graph, Lists, LiveRange, live_ranges, pressure};
-use gpuasm_sass::{File, Register, RegisterUse};
+use gpuasm_sass::{File, OperandId, Register};
 
 use crate::summary::{Op, SLOTS, Summary, predicate_set, slot, slots_of};
 use crate::{Binding, Kernel, Place};
@@ -27,8 +27,8 @@ pub struct Operand {
     pub read: bool,
     pub written: bool,
     pub place: Place,
-    /// What the instruction says of it, unless it is the guard or one of a set.
-    pub used: Option<RegisterUse>,
+    /// Which operand it is, unless it is the guard or one of a set.
+    pub id: Option<OperandId>,
 }
 
 impl Operand {
@@ -49,7 +49,7 @@ pub fn push_operands(
     let Some(instruction) = &kernel.code[at] else {
         return;
     };
-    let mut push = |register: Register, count: u8, (read, written), place, used| {
+    let mut push = |register: Register, count: u8, (read, written), place, id| {
         let (first, count) = match bindings.iter().find(|(_, binding)| binding.place == place) {
             Some((_, binding)) => (unit(binding), count),
             None => (
@@ -64,7 +64,7 @@ pub fn push_operands(
             read,
             written,
             place,
-            used,
+            id,
         });
     };
     if let Some(guard) = instruction.guard()
@@ -74,7 +74,7 @@ pub fn push_operands(
     }
     instruction.registers().for_each(|used| {
         let (access, place) = ((used.read, used.written), Place::Operand(used.position));
-        push(used.register, used.count, access, place, Some(used));
+        push(used.register, used.count, access, place, Some(used.operand));
     });
     if op.has_predicate_set {
         for (register, written) in predicate_set(instruction) {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use gpuasm_flow::{EdgeKind, Graph, Transfer, TransferKind};
 use gpuasm_sass::{Control, File, Instruction, NumberKind, Register, RegisterUse, Target};
 
+use crate::Kernel;
 use crate::model::{Candidates, ClassId, Model, Port, Role};
-use crate::{INSTRUCTION_SIZE, Kernel};
 
 /// The first slot of each file: all registers are numbered in one row.
 const FIRST_SLOTS: [u16; 6] = [0, 256, 512, 520, 528, SLOTS as u16];
@@ -474,17 +474,6 @@ fn integer(instruction: &Instruction) -> Option<i64> {
         .map(|number| number.value)
 }
 
-/// The position that the relative operand names. Past the end of any code if it names no instruction.
-pub fn branch_target(at: usize, instruction: &Instruction) -> Option<usize> {
-    let address = usize::try_from(instruction.branch_target((at * INSTRUCTION_SIZE) as u64)?)
-        .unwrap_or(usize::MAX);
-    Some(if address.is_multiple_of(INSTRUCTION_SIZE) {
-        address / INSTRUCTION_SIZE
-    } else {
-        usize::MAX
-    })
-}
-
 fn action(
     kernel: &Kernel,
     at: usize,
@@ -498,14 +487,14 @@ fn action(
             .any(|used| matches!(used.register.file, File::General | File::Uniform))
     };
     let action = match instruction.mnemonic() {
-        "BRA" => return jump(branch_target(at, instruction).into_iter().collect()),
+        "BRA" => return jump(kernel.branch_target(at).into_iter().collect()),
         "BRX" | "BRXU" | "JMP" | "JMX" | "JMXU" => {
             return targets.map_or(
                 (Action::Foreign, Some(TransferKind::Jump(Vec::new()))),
                 |targets| jump(targets.clone()),
             );
         }
-        "CALL" => match branch_target(at, instruction).filter(|_| !has_address()) {
+        "CALL" => match kernel.branch_target(at).filter(|_| !has_address()) {
             Some(target) if leaves_loop(kernel, at) => return jump(vec![target]),
             Some(target) => return (Action::Subroutine, Some(TransferKind::Call(target))),
             None => Action::Foreign,
@@ -538,7 +527,7 @@ fn leaves_loop(kernel: &Kernel, at: usize) -> bool {
     next.mnemonic() == "BRA"
         && next.guard().is_none()
         && call.guard().is_some()
-        && branch_target(at, &call) == Some(at + 2)
+        && kernel.branch_target(at) == Some(at + 2)
 }
 
 /// Reads `DEPBAR.LE SB0, 0x1, {3,2}`, whose scoreboards are spellings and not numbers.

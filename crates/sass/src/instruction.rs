@@ -76,6 +76,11 @@ impl Instruction {
         self.target.set().has_word(&self.decoded(), word)
     }
 
+    /// The bits of its word that choose its modifiers and keywords. Like [`form`](Self::form), it is for caches.
+    pub fn spelling_bits(&self) -> u128 {
+        self.target.set().spelling_bits(&self.decoded())
+    }
+
     /// The predicate that it runs under, unless it always runs.
     #[inline]
     pub fn guard(&self) -> Option<Guard> {
@@ -165,6 +170,12 @@ impl Instruction {
                 .set()
                 .with_register(&self.decoded(), register.operand, index)?,
         ))
+    }
+
+    /// The same with other indexes for several registers, each named by its [`RegisterUse::operand`].
+    pub fn with_registers(self, changes: &[(OperandId, u8)]) -> Option<Self> {
+        let decoded = self.target.set().with_registers(&self.decoded(), changes)?;
+        Some(Self::new(self.target, decoded))
     }
 
     /// The numbers among its operands. A number that makes an alias, such as the 1 of `IMAD.IADD`, is part of the form and not among them.

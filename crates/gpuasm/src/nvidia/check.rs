@@ -1,7 +1,7 @@
 //! Hazards in cubins, libraries and sources.
 
 use gpuasm_cubin::Cubin;
-use gpuasm_sass_hazards::{INSTRUCTION_SIZE, Kernel};
+use gpuasm_sass_hazards::Kernel;
 use gpuasm_syntax::{Sources, Span};
 use rayon::prelude::*;
 
@@ -16,9 +16,7 @@ use crate::{CheckOptions, Checked, Cited, Finding, Input, Report, Result, Select
 pub(super) fn statement(kernel: &Kernel, at: usize) -> String {
     let mut text = Vec::new();
     match kernel.code[at] {
-        Some(instruction) => {
-            instruction.write_source((at * INSTRUCTION_SIZE) as u64, None, &mut text)
-        }
+        Some(instruction) => instruction.write_source(kernel.address(at), None, &mut text),
         None => text.extend(b".inst"),
     }
     String::from_utf8_lossy(&text).into_owned()
@@ -102,13 +100,7 @@ pub(super) fn binary(input: &Input, options: &CheckOptions) -> Result<Checked> {
         }
         let sources = Sources::new();
         let listing: String = (0..kernel.code.len())
-            .map(|at| {
-                format!(
-                    "/*{:04x}*/ {}\n",
-                    at * INSTRUCTION_SIZE,
-                    statement(kernel, at)
-                )
-            })
+            .map(|at| format!("/*{:04x}*/ {}\n", kernel.address(at), statement(kernel, at)))
             .collect();
         let listing = sources.add(
             &format!("{file}({})", printable(name)),
@@ -198,7 +190,7 @@ fn cite(
     spans: &[Span],
 ) -> Vec<Finding> {
     let cited = |at: usize| Cited {
-        offset: at * INSTRUCTION_SIZE,
+        offset: kernel.address(at) as usize,
         text: statement(kernel, at),
     };
     let each = gpuasm_cubin::diagnostics(found, spans)

@@ -1,7 +1,6 @@
 //! Kernels, ready to be drawn.
 
 use gpuasm_sass::File;
-use gpuasm_sass_hazards::INSTRUCTION_SIZE;
 
 use super::Binary;
 use super::check::{each_kernel, inspect, printable, statement};
@@ -28,9 +27,9 @@ pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Pict
     let (pictures, _) = each_kernel(input, &options.selection, |file, name, kernel| {
         let live = &kernel.pressure()[File::General as usize];
         let row = |at: usize| Row {
-            offset: at * INSTRUCTION_SIZE,
+            offset: kernel.address(at) as usize,
             text: statement(kernel, at),
-            stall: kernel.code[at].map_or(0, |instruction| instruction.control().stall.into()),
+            stall: kernel.stall(at).into(),
             live: live[at],
             notes: Vec::new(),
         };

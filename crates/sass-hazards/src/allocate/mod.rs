@@ -5,12 +5,13 @@ mod ranges;
 use std::ops::Range;
 
 use gpuasm_flow::{Allocation, LiveRange, Variable, pressure};
-use gpuasm_sass::{File, Guard, Instruction, Register};
+use gpuasm_sass::{File, Instruction, Register};
+use smallvec::SmallVec;
 
 use crate::machine::Machine;
 use crate::registers::{Operand, is_scratch, push_operands};
 use crate::summary::{Action, SLOTS, Summary, register, slots_of};
-use crate::{Binding, Kernel, NamedRegister, Place};
+use crate::{Binding, Kernel, NamedRegister};
 
 /// The slot of R1.
 const STACK_POINTER: usize = 1;
@@ -91,54 +92,48 @@ impl Kernel {
             let Some(instruction) = instruction else {
                 continue;
             };
-            let form = instruction.form();
-            for operand in &operands[starts[at]..starts[at + 1]] {
-                if operand.first < SLOTS {
-                    continue;
-                }
-                let index = numbers[operand.first];
-                let Some(changed) = renumbered(instruction, form, operand, index) else {
-                    let NamedRegister { name, file, .. } = owner(named, &firsts, operand.first);
-                    return Err(AllocationError {
-                        at,
-                        message: format!(
-                            "`{name}` was given {}, which {} cannot have there",
-                            Register { file: *file, index },
-                            instruction.mnemonic()
-                        ),
-                        help: "write a fixed register".into(),
-                    });
-                };
+            let own = &operands[starts[at]..starts[at + 1]];
+            let own = || own.iter().filter(|operand| operand.first >= SLOTS);
+            let unfit =
+                |operand: &&Operand| renumbered(*instruction, [*operand], &numbers).is_none();
+            if let Some(changed) = renumbered(*instruction, own(), &numbers) {
                 *instruction = changed;
+            } else if let Some(operand) = own().find(unfit).or(own().next()) {
+                let NamedRegister { name, file, .. } = owner(named, &firsts, operand.first);
+                let (file, index) = (*file, numbers[operand.first]);
+                return Err(AllocationError {
+                    at,
+                    message: format!(
+                        "`{name}` was given {}, which {} cannot have there",
+                        Register { file, index },
+                        instruction.mnemonic()
+                    ),
+                    help: "write a fixed register".into(),
+                });
             }
         }
         Ok(())
     }
 }
 
-/// `instruction` with `index` in `operand`, which was read while it had `form`.
-fn renumbered(
-    instruction: &Instruction,
-    form: usize,
-    operand: &Operand,
-    index: u8,
+/// `instruction` with the numbers of their units in `operands`.
+fn renumbered<'o>(
+    mut instruction: Instruction,
+    operands: impl IntoIterator<Item = &'o Operand>,
+    numbers: &[u8],
 ) -> Option<Instruction> {
-    match (operand.place, operand.used) {
-        (_, Some(used)) if instruction.form() == form => instruction.with_register(&used, index),
-        (Place::Operand(position), _) => {
-            let used = instruction
-                .registers()
-                .find(|used| used.position == position)?;
-            instruction.with_register(&used, index)
+    let mut changes = SmallVec::<[_; 8]>::new();
+    for operand in operands {
+        let index = numbers[operand.first];
+        if let Some(id) = operand.id {
+            changes.push((id, index));
+        } else {
+            let mut guard = instruction.guard()?;
+            guard.register.index = index;
+            instruction = instruction.with_guard(Some(guard))?;
         }
-        (Place::Guard, _) => instruction.with_guard(instruction.guard().map(|guard| Guard {
-            register: Register {
-                index,
-                ..guard.register
-            },
-            ..guard
-        })),
     }
+    instruction.with_registers(&changes)
 }
 
 /// The named register that `unit` is a part of.
