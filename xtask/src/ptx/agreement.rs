@@ -29,15 +29,49 @@ const SETTINGS: &[(Target, &[(u8, u8)])] = &[
     (Target::Sm121f, &[(9, 2)]),
 ];
 
-/// Tries `count` different instructions, a third of them as generated and the rest mutated.
-pub fn run(count: usize, seed: u64, shown: usize) -> Result<()> {
+fn settings() -> Vec<Setting> {
     let settings = SETTINGS.iter().flat_map(|&(target, versions)| {
         versions.iter().map(move |&(major, minor)| Setting {
             version: Version::new(major, minor),
             target,
         })
     });
-    let settings: Vec<Setting> = settings.collect();
+    settings.collect()
+}
+
+/// Gives ptxas only those of `count` instructions that `check` refuses. Few of them get as far as
+/// code generation, so this tries many times as many as [`run`] in the same time.
+pub fn refusals(count: usize, seed: u64) -> Result<()> {
+    let settings = settings();
+    let judge = |(setting, lines): (&Setting, BTreeSet<String>)| -> Result<(usize, usize)> {
+        let lines: Vec<&str> = lines.iter().map(String::as_str).collect();
+        let (refused, reasons): (Vec<&str>, Vec<_>) = (lines.iter().zip(setting.ours(&lines)?))
+            .filter(|(_, ours)| !ours.is_empty())
+            .unzip();
+        let mut wronged = 0;
+        for ((line, ours), theirs) in refused.iter().zip(reasons).zip(setting.compiled(&refused)?) {
+            if theirs.is_empty() && setting.compiled(&[line])?[0].is_empty() {
+                let Setting { version, target } = setting;
+                println!(
+                    "  only ptxas accepts {version} {target}: {line}\n    {}",
+                    ours[0]
+                );
+                wronged += 1;
+            }
+        }
+        Ok((refused.len(), wronged))
+    };
+    let cases = cases(count, seed, &settings);
+    let counts = settings.par_iter().zip(cases).map(judge);
+    let (refused, wronged) = counts.try_reduce(|| (0, 0), |a, b| Ok((a.0 + b.0, a.1 + b.1)))?;
+    println!("{count} instructions, seed {seed}: ptxas accepts {wronged} of the {refused} refused");
+    ensure!(wronged == 0, "the goal is no refusal of what ptxas accepts");
+    Ok(())
+}
+
+/// Tries `count` different instructions, a third of them as generated and the rest mutated.
+pub fn run(count: usize, seed: u64, shown: usize) -> Result<()> {
+    let settings = settings();
     let cases = cases(count, seed, &settings);
     let judge = |(setting, lines): (&Setting, &BTreeSet<String>)| -> Result<Vec<_>> {
         let lines: Vec<&str> = lines.iter().map(String::as_str).collect();

@@ -43,6 +43,9 @@ pub enum Task {
         count: usize,
         #[arg(long, default_value_t = 1)]
         seed: u64,
+        /// Look only for instructions that `check` refuses and ptxas accepts, which is quicker
+        #[arg(long)]
+        refusals: bool,
     },
     /// Time the parser against the ptx-syntax crate, which this builds
     Bench,
@@ -67,7 +70,12 @@ pub fn run(task: Task) -> Result<()> {
             samples,
             seed,
         } => sweep::run(&or_all(opcodes), samples, seed),
-        Task::Agree { count, seed } => agreement::run(count, seed, usize::MAX),
+        Task::Agree {
+            count,
+            seed,
+            refusals: true,
+        } => agreement::refusals(count, seed),
+        Task::Agree { count, seed, .. } => agreement::run(count, seed, usize::MAX),
         Task::Bench => bench(),
     }
 }

@@ -23,7 +23,9 @@ impl<'a> OperandChecker<'_, 'a> {
         let is_loose = traits.has(Traits::LOOSE);
         let base = match operand {
             Operand::Address(base, _)
-                if is_loose && space == Space::Generic && self.is_any_value(base) =>
+                if is_loose
+                    && space == Space::Generic
+                    && (self.is_any_value(base) || self.symbol(base).is_some()) =>
             {
                 return Ok(());
             }

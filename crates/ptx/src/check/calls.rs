@@ -113,7 +113,8 @@ impl<'a> OperandChecker<'_, 'a> {
         let matches = match (actual, self.symbol(actual)) {
             (Operand::Sink, _) => is_result,
             (Operand::Immediate(value), _) => {
-                !is_result
+                // ptxas lets a float stand where a result is dropped.
+                (!is_result || value.integer().is_none())
                     && dimensions.is_empty()
                     && (takes_constant(formal.ty, *value) || formal.ty.kind() == TypeKind::Bits)
             }

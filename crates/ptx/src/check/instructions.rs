@@ -66,7 +66,9 @@ impl<'a> Checker<'a> {
             };
             let result = match form.operands {
                 [only] if matches!(only.shapes, [Shape::Call]) => checker.call(),
-                forms => checker.list(forms, &instruction.operands, None),
+                forms => checker
+                    .list(forms, &instruction.operands, None)
+                    .or_else(|mismatch| checker.past_sampler(forms).ok_or(mismatch)),
             };
             match result {
                 Ok(()) => return Ok(modifiers),

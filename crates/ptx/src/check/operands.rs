@@ -153,6 +153,20 @@ impl<'a> OperandChecker<'_, 'a> {
         }))
     }
 
+    /// In a texture's `[handle, x]`, ptxas takes a 64-bit `x` for a sampler if there is an operand
+    /// too many, and then reads the coordinates from after the brackets.
+    pub(super) fn past_sampler(&self, forms: &[OperandForm]) -> Option<()> {
+        let (_, operands) = self.instruction.operands.split_last()?;
+        let [Shape::Tuple([_, sampler, ..])] = forms.get(1)?.shapes else {
+            return None;
+        };
+        let ([Shape::Handle(_)], [_, second]) = (sampler.shapes, operands.get(1)?.parts()) else {
+            return None;
+        };
+        self.any_of(sampler.shapes, second).ok()?;
+        self.list(forms, operands, None).ok()
+    }
+
     fn any_of(&self, shapes: &[Shape], operand: &'a Operand) -> Matched<'a> {
         let mut closest = None;
         for shape in shapes {
@@ -236,7 +250,7 @@ impl<'a> OperandChecker<'_, 'a> {
                         self.expected(operand, "at least one register")
                     }
                     [first, second] if self.register(second) == Some(Type::Pred) => Ok(first),
-                    [first, Operand::Sink] if self.register(first) == Some(Type::Pred) => Ok(first),
+                    [first, Operand::Sink] if !value.traits.has(Traits::PAIRED) => Ok(first),
                     [_, second] => self.expected(second, "a `.pred` register"),
                 }
             }

@@ -282,11 +282,12 @@ impl<'a> OperandChecker<'_, 'a> {
 
     pub(super) fn vector(&self, value: &Value, length: usize, operand: &'a Operand) -> Matched<'a> {
         let ty = value.ty.resolve(self.modifiers);
-        // In a vector, outside the matrix instructions, ptxas takes 32-bit integers for floats.
+        // In a vector, outside the matrix instructions, ptxas takes integers for floats of their size.
         let fits = |held: Type| {
             accepts(value, ty, held)
-                || ty == Type::F32
-                    && holds(held, Type::U32)
+                || matches!(ty, Type::F32 | Type::F64)
+                    && held.is_integer()
+                    && held.bits() == ty.bits()
                     && !matches!(value.ty, TypeOf::Fragment(_))
         };
         let wanted = || format!("a vector of {length} `{}`", ty.register_type());
