@@ -42,6 +42,11 @@ pub fn check(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
     read(name, text.as_ref(), true)
 }
 
+/// The `.version` of a module, even of one that is too new to be read.
+pub fn version_of(text: &str) -> Option<ir::Version> {
+    parse::version(text)
+}
+
 fn read(name: &str, bytes: &[u8], validate: bool) -> Result<Module, Error> {
     let sources = Sources::new();
     let text = sources.add(name, bytes)?;

@@ -263,3 +263,36 @@ fn damaged_text_gives_an_error_or_a_module_that_reads_back() {
     }
     assert!(refused > 300 && read > 100, "{refused} {read}");
 }
+
+#[test]
+fn single_nodes_are_read_from_their_text() {
+    use gpuasm_ptx::ir::{Declaration, Directive, Instruction, Item, Operand, SpecialRegister};
+
+    assert_eq!(
+        "%tid.x".parse::<Operand>().unwrap(),
+        SpecialRegister::Tid.x()
+    );
+    let nan = Operand::from(f32::from_bits(0x7fc0_0001));
+    assert_eq!("0f7FC00001".parse::<Operand>().unwrap(), nan);
+    let load: Instruction = "@!p ld.global.f32 x, [a+4];".parse().unwrap();
+    assert_eq!(
+        (&*load.mnemonic(), load.operands.len()),
+        ("ld.global.f32", 2)
+    );
+    for text in [".param .u64 .ptr .global p", ".extern .shared .b8 s[]"] {
+        assert_eq!(text.parse::<Declaration>().unwrap().to_string(), text);
+    }
+    assert_eq!(
+        ".maxntid 256, 1"
+            .parse::<Directive>()
+            .unwrap()
+            .arguments
+            .len(),
+        2
+    );
+    assert!(matches!(".extern .func f()".parse(), Ok(Item::Function(_))));
+    for text in ["", "ret; exit", "frob.f32", "ret // no end"] {
+        assert!(text.parse::<Instruction>().is_err(), "{text}");
+    }
+    assert!("a b".parse::<Operand>().is_err());
+}

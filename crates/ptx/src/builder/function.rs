@@ -1,54 +1,77 @@
 //! The parameters, registers and code of one function.
 
+use std::marker::PhantomData;
+
 use super::Names;
 use super::operands::{Operands, Register, stem};
 use crate::description::{Shape, Traits, Value};
 use crate::ir::{
-    Argument, Comment, Declaration, Directive, DirectiveKind, Guard, Instruction, Label, Modifier,
-    Opcode, Operand, Position, Signature, StateSpace, Statement, Type,
+    Argument, Comment, Declaration, Directive, DirectiveKind, Function, Guard, Instruction, Label,
+    Linkage, Modifier, Name, Opcode, Operand, Position, Signature, StateSpace, Statement, Type,
 };
 
-/// Builds a kernel or device function. Get one from [`ModuleBuilder`](super::ModuleBuilder).
-#[derive(Debug)]
+/// Builds a kernel or device function, for [`ModuleBuilder::add`](super::ModuleBuilder::add).
+#[derive(Clone, Debug, Default)]
 pub struct FunctionBuilder<'m> {
-    names: &'m mut Names,
+    name: Name,
+    is_entry: bool,
+    names: Names,
     signature: Signature,
     statements: Vec<Statement>,
+    /// What stands before each scope that is open.
+    outer: Vec<Vec<Statement>>,
     /// How many registers of each type there are, in the order of first use.
     registers: Vec<(Type, u32)>,
     labels: u32,
     guard: Option<Guard>,
+    module: PhantomData<&'m ()>,
 }
 
-impl<'m> FunctionBuilder<'m> {
-    pub(super) fn new(names: &'m mut Names) -> Self {
-        let (signature, statements, registers, labels, guard) = Default::default();
+impl FunctionBuilder<'_> {
+    /// Starts a kernel.
+    pub fn kernel(name: &str) -> Self {
         Self {
-            names,
-            signature,
-            statements,
-            registers,
-            labels,
-            guard,
+            is_entry: true,
+            ..Self::device_function(name)
         }
     }
 
-    /// The signature, and the body with the registers declared at its top.
-    pub(super) fn finish(self) -> (Signature, Vec<Statement>) {
+    /// Starts a device function.
+    pub fn device_function(name: &str) -> Self {
+        let mut builder = Self::default();
+        builder.name = builder.names.take(name);
+        builder
+    }
+
+    /// The function, with the registers declared at its top, and what is wrong with its names.
+    pub(super) fn finish(mut self) -> (Function, Names) {
+        while !self.outer.is_empty() {
+            self.close_scope();
+        }
         let declare = |(ty, count)| {
             let mut declaration = Declaration::new(StateSpace::Reg, ty, stem(ty));
             declaration.variables[0].count = Some(count);
             Statement::Declaration(Box::new(declaration))
         };
-        let declarations = self
-            .registers
-            .into_iter()
-            .map(declare)
-            .chain([Statement::Blank]);
-        (
-            self.signature,
-            declarations.chain(self.statements).collect(),
-        )
+        let declarations = self.registers.into_iter().map(declare);
+        let body = declarations
+            .chain([Statement::Blank])
+            .chain(self.statements);
+        let function = Function {
+            linkage: Some(Linkage::Visible),
+            is_entry: self.is_entry,
+            attributes: Vec::new(),
+            name: self.name,
+            signature: self.signature,
+            body: Some(body.collect()),
+            position: Position::default(),
+        };
+        (function, self.names)
+    }
+
+    /// The results, parameters and directives so far.
+    pub fn signature(&mut self) -> &mut Signature {
+        &mut self.signature
     }
 
     /// A new register that can hold `ty`.
@@ -153,19 +176,36 @@ impl<'m> FunctionBuilder<'m> {
 
     /// Puts `guard` on each instruction that `build` adds. An inner guard replaces an outer one.
     pub fn when<T>(&mut self, guard: impl Into<Guard>, build: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.guard.replace(guard.into());
+        let outer = self.set_guard(Some(guard.into()));
         let result = build(self);
-        self.guard = outer;
+        self.set_guard(outer);
         result
+    }
+
+    /// Puts `guard` on each instruction from here on, and returns the guard that it replaces.
+    pub fn set_guard(&mut self, guard: Option<Guard>) -> Option<Guard> {
+        std::mem::replace(&mut self.guard, guard)
     }
 
     /// Puts what `build` adds into a nested scope. Registers are still visible everywhere.
     pub fn scope<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::take(&mut self.statements);
+        self.open_scope();
         let result = build(self);
-        let inner = std::mem::replace(&mut self.statements, outer);
-        self.statement(Statement::Block(inner));
+        self.close_scope();
         result
+    }
+
+    /// Starts a nested scope.
+    pub fn open_scope(&mut self) {
+        self.outer.push(std::mem::take(&mut self.statements));
+    }
+
+    /// Ends the innermost scope, if one is open.
+    pub fn close_scope(&mut self) {
+        if let Some(outer) = self.outer.pop() {
+            let inner = std::mem::replace(&mut self.statements, outer);
+            self.statement(Statement::Block(inner));
+        }
     }
 
     /// A new label, to branch to and to [`place`](Self::place).

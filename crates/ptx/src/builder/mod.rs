@@ -8,13 +8,11 @@ pub use operands::{Operands, Register};
 
 use gpuasm_syntax::Error;
 
-use crate::ir::{
-    Comment, Declaration, Function, Item, Linkage, Module, Name, Operand, Target, Version,
-};
+use crate::ir::{Comment, Declaration, Item, Module, Name, Operand, Target, Version};
 use crate::parse::is_identifier;
 
 /// Builds a [`Module`]. Mistakes are gathered by [`finish`](Self::finish), so no other call fails.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ModuleBuilder {
     module: Module,
     names: Names,
@@ -22,7 +20,7 @@ pub struct ModuleBuilder {
 
 /// Takes in the caller's names, and remembers the first that is not an identifier: printed, it
 /// could be read as other PTX.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Names {
     invalid: Option<Name>,
 }
@@ -77,32 +75,27 @@ impl ModuleBuilder {
 
     /// Adds a visible kernel, whose parameters and code `build` writes.
     pub fn kernel(&mut self, name: &str, build: impl FnOnce(&mut FunctionBuilder)) {
-        self.define(name, true, build);
+        let mut kernel = FunctionBuilder::kernel(name);
+        build(&mut kernel);
+        self.add(kernel);
     }
 
     /// Adds a visible device function, and returns its name as an operand.
     pub fn function(&mut self, name: &str, build: impl FnOnce(&mut FunctionBuilder)) -> Operand {
-        self.define(name, false, build);
-        Operand::Symbol(name.into())
+        let mut function = FunctionBuilder::device_function(name);
+        build(&mut function);
+        self.add(function)
     }
 
-    fn define(&mut self, name: &str, is_entry: bool, build: impl FnOnce(&mut FunctionBuilder)) {
-        let name = self.names.take(name);
-        let mut builder = FunctionBuilder::new(&mut self.names);
-        build(&mut builder);
-        let (signature, body) = builder.finish();
-        let (attributes, position) = Default::default();
-        let (linkage, body) = (Some(Linkage::Visible), Some(body));
+    /// Adds a visible kernel or device function that was built by itself, and returns its name as
+    /// an operand.
+    pub fn add(&mut self, function: FunctionBuilder) -> Operand {
+        let (function, names) = function.finish();
+        self.names.invalid = self.names.invalid.take().or(names.invalid);
+        let name = Operand::Symbol(function.name.clone());
         self.item(Item::Blank);
-        self.item(Item::Function(Box::new(Function {
-            linkage,
-            is_entry,
-            attributes,
-            name,
-            signature,
-            body,
-            position,
-        })));
+        self.item(Item::Function(Box::new(function)));
+        name
     }
 
     /// Validates the module and returns it.

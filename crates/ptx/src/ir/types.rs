@@ -129,6 +129,18 @@ impl Version {
     }
 }
 
+/// Reads `8.7`.
+impl std::str::FromStr for Version {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = text.split_once('.');
+        numbers
+            .and_then(|(major, minor)| Some(Self::new(major.parse().ok()?, minor.parse().ok()?)))
+            .ok_or_else(|| crate::Error::message(format!("{text:?} is no version such as 8.0")))
+    }
+}
+
 impl Target {
     /// The architecture's number: 90 for `sm_90a`.
     pub fn sm(self) -> u32 {

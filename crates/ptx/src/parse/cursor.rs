@@ -156,8 +156,7 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn eat(&mut self, byte: u8) -> bool {
-        // Not `self.at += usize::from(found)`: in a release build by rustc 1.95 that returned true
-        // without advancing.
+        // Not `self.at += usize::from(found)`, which rustc 1.95 miscompiles: see docs/testing.md.
         if self.peek() != byte {
             return false;
         }

@@ -4,7 +4,7 @@ use gpuasm_syntax::limits::MAX_PTX_ERRORS;
 use gpuasm_syntax::{Diagnostic, Result};
 
 use super::Parser;
-use super::cursor::{Cursor, MISSING_SEMICOLON, is_identifier, starts_name};
+use super::cursor::{Cursor, MISSING_SEMICOLON, is_identifier};
 use super::declaration::starts_declaration;
 use crate::ir::{
     Argument, Declaration, Directive, DirectiveKind, Function, Label, Linkage, Name, Position,
@@ -119,10 +119,7 @@ impl Parser<'_> {
         let start = self.cursor.at;
         let position = Position(start as u32);
         let guard = self.cursor.eat(b'@').then(|| self.guard()).transpose()?;
-        if !starts_name(self.cursor.peek()) {
-            return Err(self.cursor.expected("an instruction"));
-        }
-        let words = self.cursor.dotted_words();
+        let words = self.mnemonic()?;
         if guard.is_none() {
             // The only colons in a mnemonic come after a dot.
             let name = &words[..words
@@ -236,27 +233,34 @@ impl Cursor<'_> {
         loop {
             let count = signature.parameters.len() + signature.directives.len();
             self.take_comments(count, &mut signature.comments);
-            let position = self.position();
-            let known =
-                |name| DirectiveKind::from_name(name).filter(|_| is_entry || name != "pragma");
-            let Some(kind) = self.directive(known) else {
-                return Ok(());
-            };
-            let arguments = match self.peek() {
-                _ if kind == DirectiveKind::Pragma => {
-                    self.pragma()?.into_iter().map(Argument::Text).collect()
-                }
-                b'0'..=b'9' | b'"' | b'W' => self.commas(|cursor| match cursor.peek() {
-                    b'"' => cursor.string().map(Argument::Text),
-                    _ => cursor.number().map(Argument::Number),
-                })?,
-                _ => Vec::new(),
-            };
-            signature.directives.push(Directive {
-                kind,
-                arguments,
-                position,
-            });
+            match self.function_directive(is_entry)? {
+                Some(directive) => signature.directives.push(directive),
+                None => return Ok(()),
+            }
         }
+    }
+
+    /// A directive between a function's parameters and its body, if one comes next.
+    pub(super) fn function_directive(&mut self, is_entry: bool) -> Result<Option<Directive>> {
+        let position = self.position();
+        let known = |name| DirectiveKind::from_name(name).filter(|_| is_entry || name != "pragma");
+        let Some(kind) = self.directive(known) else {
+            return Ok(None);
+        };
+        let arguments = match self.peek() {
+            _ if kind == DirectiveKind::Pragma => {
+                self.pragma()?.into_iter().map(Argument::Text).collect()
+            }
+            b'0'..=b'9' | b'"' | b'W' => self.commas(|cursor| match cursor.peek() {
+                b'"' => cursor.string().map(Argument::Text),
+                _ => cursor.number().map(Argument::Number),
+            })?,
+            _ => Vec::new(),
+        };
+        Ok(Some(Directive {
+            kind,
+            arguments,
+            position,
+        }))
     }
 }

@@ -18,6 +18,14 @@ impl<'a> Parser<'a> {
         })
     }
 
+    #[inline]
+    pub(super) fn mnemonic(&mut self) -> Result<&'a str> {
+        if !starts_name(self.cursor.peek()) {
+            return Err(self.cursor.expected("an instruction"));
+        }
+        Ok(self.cursor.dotted_words())
+    }
+
     /// The rest of an instruction whose `mnemonic` has been taken.
     #[inline]
     pub(super) fn instruction(
@@ -73,7 +81,7 @@ impl<'a> Parser<'a> {
     }
 
     #[inline]
-    fn operand(&mut self) -> Result<Operand> {
+    pub(super) fn operand(&mut self) -> Result<Operand> {
         let operand = match self.cursor.peek() {
             byte if starts_name(byte) => self.named()?,
             b'[' => self.bracketed()?,

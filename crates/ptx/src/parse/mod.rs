@@ -4,6 +4,7 @@ mod constant;
 mod cursor;
 mod debug;
 mod declaration;
+mod fragments;
 mod function;
 mod instruction;
 
@@ -35,6 +36,12 @@ pub(crate) fn module(text: &str) -> (Option<Module>, Vec<Diagnostic>) {
         .map_err(|error| parser.errors.push(error))
         .ok();
     (module, parser.errors)
+}
+
+pub(crate) fn version(text: &str) -> Option<Version> {
+    let mut cursor = Cursor::new(text, 0);
+    cursor.expect_directive("version").ok()?;
+    cursor.version().ok()
 }
 
 struct Parser<'a> {
@@ -196,11 +203,9 @@ impl Cursor<'_> {
     fn version(&mut self) -> Result<Version> {
         let expected = self.expected("a version such as `8.0`");
         let number = self.peek().is_ascii_digit().then(|| self.dotted_words());
-        let version = number.and_then(|number| {
-            let (major, minor) = number.split_once('.')?;
-            Some(Version::new(major.parse().ok()?, minor.parse().ok()?))
-        });
-        version.ok_or(expected)
+        number
+            .and_then(|number| number.parse().ok())
+            .ok_or(expected)
     }
 
     fn target(&mut self) -> Result<Target> {
