@@ -200,6 +200,7 @@ pub(crate) fn field_range(item: &Item) -> (i128, i128) {
             (-half, whole - 1)
         }
         Style::Signed | Style::Branch => (-half, half - 1),
+        Style::Negative => (1 - whole, 0),
         _ => (0, whole - 1),
     }
 }
@@ -244,7 +245,11 @@ pub(crate) fn number_bits(
             let distance = token.value() - origin(item, address);
             let (value, (least, greatest)) = (distance >> item.shift, field_range(item));
             if value << item.shift == distance && (least..=greatest).contains(&value) {
-                Ok(value as u64)
+                Ok(if item.style() == Style::Negative {
+                    -value
+                } else {
+                    value
+                } as u64)
             } else {
                 Err(Fault::Range)
             }
@@ -287,6 +292,14 @@ impl<'a> InstructionSet<'a> {
             .find_map(|variant| {
                 let form =
                     Some(&tables.forms[variant.form as usize]).filter(|form| admits(form))?;
+                let is_written = |mark| {
+                    tokens
+                        .iter()
+                        .any(|token| text.get(token.span()) == Some(mark))
+                };
+                if form.marks.length != 0 && !tables.str(form.marks).split(' ').all(is_written) {
+                    return None;
+                }
                 let word = Matcher {
                     tables,
                     form,

@@ -89,7 +89,9 @@ pub(crate) struct Form {
     pub scoreboards: u32,
     /// 1 if nvdisasm prints an empty line for it.
     pub unlisted: u32,
-    pub padding: [u32; 3],
+    /// In `text`: the words that a line must have in just this letter case, with spaces between.
+    pub marks: Slice,
+    pub padding: u32,
     /// One more than the hidden descriptor's item; 0 for none.
     pub descriptor: u32,
 }
@@ -184,6 +186,8 @@ impl Item {
         let mut value = self.field.get(word) as i64;
         if matches!(self.style(), Style::Signed | Style::Branch) {
             value = value << (64 - self.width) >> (64 - self.width);
+        } else if self.style() == Style::Negative {
+            value = value.wrapping_neg();
         }
         (value << self.shift).wrapping_add(self.bias.into())
     }

@@ -170,7 +170,8 @@ impl Compiler {
             branch,
             scoreboards: control::CODE.get(form.scoreboards) as u32,
             unlisted: form.unlisted.into(),
-            padding: [0; 3],
+            marks: self.store(form.marks.join(" ").as_bytes(), |arrays| &mut arrays.text),
+            padding: 0,
             descriptor: descriptor.map_or(0, |id| id + 1),
         };
         self.store(&[compiled], |arrays| &mut arrays.forms).start

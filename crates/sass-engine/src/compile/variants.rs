@@ -88,6 +88,8 @@ pub(super) fn index(forms: &[(u64, &Form)]) -> Index {
         (
             variant.signature,
             descriptor,
+            form.marks.is_empty(),
+            form.alias,
             !form.seen,
             variant.omitted.count_ones(),
         )
@@ -98,6 +100,7 @@ pub(super) fn index(forms: &[(u64, &Form)]) -> Index {
         for (position, (variant, language)) in rivals.iter().enumerate() {
             let taken = rivals[..position]
                 .iter()
+                .filter(|(earlier, _)| forms[earlier.form as usize].1.marks.is_empty())
                 .any(|(_, earlier)| earlier.may_spell(language) && language.may_spell(earlier));
             if taken || language.repeats_itself() {
                 ambiguous[variant.form as usize] |= 1 << variant.omitted;

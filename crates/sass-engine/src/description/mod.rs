@@ -1,6 +1,7 @@
 //! Instruction descriptions: the forms of a target, and their text. `docs/descriptions.md` has the syntax.
 
 mod check;
+mod parts;
 mod read;
 mod write;
 
@@ -61,6 +62,8 @@ pub struct Form {
     pub unlisted: bool,
     /// Whether it is another spelling, which is parsed but never printed.
     pub alias: bool,
+    /// Words that a line must have in just this letter case. Such an alias wins over every other form.
+    pub marks: Vec<String>,
 }
 
 /// One stretch of a form's text.
@@ -169,11 +172,13 @@ pub enum Style {
     Branch,
     /// A float.
     Float(Format),
+    /// Hexadecimal and not above zero: the field holds the magnitude.
+    Negative,
 }
 
 impl Style {
     /// Every style, with its name in a description.
-    pub const ALL: [(Self, &'static str); 8] = [
+    pub const ALL: [(Self, &'static str); 9] = [
         (Self::Unsigned, "unsigned"),
         (Self::Signed, "signed"),
         (Self::Branch, "branch"),
@@ -182,6 +187,7 @@ impl Style {
         (Self::Float(Format::F32), "f32"),
         (Self::Float(Format::F64High), "f64high"),
         (Self::Float(Format::F64), "f64"),
+        (Self::Negative, "negative"),
     ];
 
     pub(crate) fn index(self) -> usize {

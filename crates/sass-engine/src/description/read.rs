@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::parts::Parts;
 use super::{
     Choice, Count, Description, Form, Item, NumberField, RegisterField, Rule, Spelling, Style,
 };
@@ -29,6 +30,7 @@ pub fn read(
 struct Reader {
     description: Description,
     tables: HashMap<String, String>,
+    parts: Parts,
     opcode: Option<u64>,
     files: Vec<String>,
 }
@@ -73,24 +75,29 @@ impl Reader {
                     .ok_or("expected `table NAME <ENTRIES>`")?;
                 self.tables.insert(name.into(), entries.into());
             }
-            "opcode" => {
+            "part" => self.parts.define(rest)?,
+            "opcode" | "extend" => {
                 let opcode = match self.description.layout.opcode.width() {
                     0 => key(rest),
                     width => unsigned(rest)
                         .filter(|opcode| opcode >> width == 0)
                         .ok_or("expected an opcode")?,
                 };
-                self.description.opcodes.insert(opcode, Vec::new());
+                if keyword == "opcode" {
+                    self.description.opcodes.insert(opcode, Vec::new());
+                }
                 self.opcode = Some(opcode);
             }
             _ => {
-                let form = self.form(line)?;
                 let opcode = self.opcode.ok_or("a form stands before the first opcode")?;
-                self.description
-                    .opcodes
-                    .entry(opcode)
-                    .or_default()
-                    .push(form);
+                for line in self.parts.expand(line)? {
+                    let form = self.form(&line)?;
+                    self.description
+                        .opcodes
+                        .entry(opcode)
+                        .or_default()
+                        .push(form);
+                }
             }
         }
         Ok(())
@@ -107,8 +114,15 @@ impl Reader {
         for part in parts {
             let (keyword, rest) = part.split_once(' ').unwrap_or((part, ""));
             match keyword {
-                "fixed" => form.fixed = rest.parse()?,
-                "default" => form.default = rest.parse::<Pattern>()?.value,
+                "fixed" => {
+                    let more: Pattern = rest.parse()?;
+                    if more.mask & form.fixed.mask != 0 {
+                        return Err(format!("`{rest}` fixes a bit for the second time"));
+                    }
+                    form.fixed =
+                        Pattern::of(more.force(form.fixed.value), more.mask | form.fixed.mask);
+                }
+                "default" => form.default |= rest.parse::<Pattern>()?.value,
                 "descriptor" => form.descriptor = Some(rest.parse()?),
                 "guard" if rest == "none" => form.guard = None,
                 "guard" => form.guard = Some(file(rest).ok_or("expected `P`, `UP` or `none`")?),
@@ -126,7 +140,10 @@ impl Reader {
                 }
                 "seen" => form.seen = true,
                 "unlisted" => form.unlisted = true,
-                "alias" => form.alias = true,
+                "alias" => {
+                    form.alias = true;
+                    form.marks.extend(rest.split_whitespace().map(String::from));
+                }
                 _ => return Err(format!("unknown property `{keyword}`")),
             }
         }

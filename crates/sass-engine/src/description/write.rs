@@ -127,7 +127,10 @@ impl Writer {
         }
         parts.extend(form.seen.then(|| "seen".into()));
         parts.extend(form.unlisted.then(|| "unlisted".into()));
-        parts.extend(form.alias.then(|| "alias".into()));
+        parts.extend(
+            form.alias
+                .then(|| [&["alias".into()], &form.marks[..]].concat().join(" ")),
+        );
         parts.join(" ; ")
     }
 
