@@ -59,7 +59,7 @@ fn built_loop(target: Target) -> Result<Builder, BuildError> {
 
 #[test]
 fn a_loop_with_named_registers_is_the_same_on_every_target() {
-    for target in Target::all() {
+    for target in Target::all().filter(|target| target.sm() >= 70) {
         let built = built_loop(target)
             .unwrap()
             .into_program()

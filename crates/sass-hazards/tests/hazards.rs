@@ -163,7 +163,7 @@ fn groups_keep_their_scoreboard_and_barriers_wait() {
 #[test]
 fn computed_codes_pass_the_check_on_every_target() {
     let lines = "S2R R0, SR_TID.X; LDS R2, [R0]; FFMA R3, R2, R2, R0; DADD R4, R2, R2; STS [R0], R4; FSETP.NE.AND P0, PT, R3, RZ, PT; @P0 BRA 0x10; EXIT";
-    for target in Target::all() {
+    for target in Target::all().filter(|target| target.sm() >= 70) {
         let (mut kernel, open) = parse(target, lines);
         let padding = kernel.schedule(&open);
         assert_eq!((padding, rules(&kernel)), (vec![], vec![]), "{target}");

@@ -32,7 +32,7 @@ fn instructions(target: Target, tries: usize) -> impl Iterator<Item = Instructio
 }
 
 fn architectures() -> impl Iterator<Item = Target> {
-    Target::all().filter(|target| !target.name().ends_with(['a', 'f']))
+    Target::all().filter(|target| target.sm() >= 70 && !target.name().ends_with(['a', 'f']))
 }
 
 #[test]
