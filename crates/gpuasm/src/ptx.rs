@@ -254,6 +254,7 @@ pub(crate) fn compile(input: &Input, options: &AssembleOptions) -> Result<Output
         "-o",
         "out.cubin",
     ]);
+    ptxas.args(options.relocatable.then_some("--compile-only"));
     let ran = match ptxas.current_dir(&scratch).stdin(Stdio::null()).output() {
         Ok(ran) => ran,
         Err(cause) if cause.kind() == ErrorKind::NotFound => {

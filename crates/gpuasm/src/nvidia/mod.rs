@@ -4,6 +4,7 @@ mod assemble;
 mod check;
 mod disassemble;
 mod draw;
+mod embedded_ptx;
 mod fatbin_source;
 mod fatbin_text;
 mod info;
@@ -82,11 +83,11 @@ impl Vendor for Nvidia {
     }
 
     fn check_source(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {
-        check::source(input, options)
+        embedded_ptx::check_source(input, options)
     }
 
     fn check_binary(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {
-        check::binary(input, options)
+        embedded_ptx::check_binary(input, options)
     }
 
     fn pictures(&self, input: &Input, options: &CheckOptions) -> Result<Vec<Picture>> {
