@@ -1,11 +1,12 @@
 //! Hands functions to the allocator, the scheduler and the checker, and takes their answers back.
 
 use gpuasm_sass::Target;
-use gpuasm_sass_hazards::{Finding, INSTRUCTION_SIZE, Kernel, Rule};
+use gpuasm_sass_hazards::{Finding, Kernel, Rule};
 use gpuasm_syntax::limits::MAX_FINDINGS;
 use gpuasm_syntax::{Diagnostic, Result, Span};
 
 use crate::format::attribute::{self, id};
+use crate::layout::Layout;
 use crate::{Cubin, Error, Function, Item, Line, Tag, encode, format};
 
 type ByName<'n, T> = (&'n [u8], T);
@@ -19,18 +20,21 @@ impl Cubin<'_> {
     ) -> Result<Vec<ByName<'_, impl Fn() -> Kernel + Sync>>, Error> {
         let target = self.target()?;
         let kernels = self.select(selectors)?.into_iter().map(|parts| {
-            let code = self.code(parts)?;
+            let code = self.code(target, parts)?;
             let decode = move || {
                 let records = self.attributes(parts).unwrap_or_default();
                 let lists = records
                     .iter()
                     .filter(|record| record.id == id::INDIRECT_BRANCH_TARGETS);
-                let indirect = lists.flat_map(|list| branch_targets(&list.bytes)).collect();
+                let layout = Layout::of_code(target, code);
+                let indirect = lists
+                    .flat_map(|list| branch_targets(target, layout, &list.bytes))
+                    .collect();
                 Kernel {
                     indirect,
                     registers: self.registers(parts),
                     is_entry: self.is_kernel(parts),
-                    ..Kernel::decode(target, code)
+                    ..Kernel::new(target, layout.words(code).map(|word| target.decode(word)))
                 }
             };
             Ok((parts.name(&self.elf), decode))
@@ -39,43 +43,37 @@ impl Cubin<'_> {
     }
 }
 
-fn branch_targets(list: &[u8]) -> Vec<(usize, Vec<usize>)> {
+fn branch_targets(target: Target, layout: Layout, list: &[u8]) -> Vec<(usize, Vec<usize>)> {
     let values: Vec<u32> = format::words(list).collect();
-    let branches = attribute::indirect_branches(&values).unwrap_or_default();
+    let branches = attribute::indirect_branches(target.sm(), &values).unwrap_or_default();
+    let position = |offset: &u32| layout.index((*offset).into());
     branches
         .into_iter()
-        .map(|(offset, targets)| {
-            (
-                position(offset),
-                targets.iter().map(|&target| position(target)).collect(),
-            )
+        .filter_map(|(offset, targets)| {
+            Some((
+                position(&offset)?,
+                targets.iter().filter_map(position).collect(),
+            ))
         })
         .collect()
-}
-
-fn position(offset: u32) -> usize {
-    offset as usize / INSTRUCTION_SIZE
-}
-
-fn is_instruction(item: &Item) -> bool {
-    matches!(item, Item::Line(_) | Item::Word(_))
 }
 
 impl Function {
     /// Its code, as the checker takes it.
     pub fn to_kernel(&self, target: Target) -> Result<Kernel> {
-        let (labels, size) = encode::place_labels(self)?;
+        let layout = Layout::of_function(target, self);
+        let (labels, count) = encode::place_labels(self, layout)?;
         let mut kernel = Kernel {
             is_entry: self.is_kernel,
             ..Kernel::decode(target, &[])
         };
-        kernel.code.reserve(position(size));
+        kernel.code.reserve(count);
         for item in &self.body {
             let at = kernel.code.len();
             match item {
-                Item::Line(line) => kernel.code.push(Some(
-                    line.resolved((at * INSTRUCTION_SIZE) as u32, &labels)?,
-                )),
+                Item::Line(line) => kernel
+                    .code
+                    .push(Some(line.resolved(layout.address(at), &labels)?)),
                 Item::Word(word) => kernel.code.push(target.decode(*word)),
                 Item::Tag(tag) => {
                     if let Tag::Targets(targets) = &**tag {
@@ -83,7 +81,9 @@ impl Function {
                             at - 1,
                             targets
                                 .iter()
-                                .filter_map(|label| labels.get(label.index())?.map(position))
+                                .filter_map(|label| {
+                                    layout.index((*labels.get(label.index())?)?.into())
+                                })
                                 .collect(),
                         ));
                     }
@@ -118,7 +118,7 @@ impl Function {
         };
         self.body
             .iter()
-            .filter(|item| is_instruction(item))
+            .filter(|item| item.word().is_some())
             .map(span)
             .collect()
     }
@@ -128,9 +128,10 @@ impl Function {
 /// instruction, whether its code was computed; nothing if none was.
 pub fn complete(target: Target, function: &mut Function) -> Result<Vec<bool>> {
     let (mut open, mut bindings) = (Vec::with_capacity(function.body.len()), Vec::new());
+    let layout = Layout::of_function(target, function);
     for item in &function.body {
         match item {
-            Item::Line(line) => open.push(!line.has_control),
+            Item::Line(line) => open.push(!line.has_control && layout.keeps_control(open.len())),
             Item::Word(_) => open.push(false),
             Item::Tag(tag) => {
                 if let Tag::Named(binding) = **tag {
@@ -151,7 +152,12 @@ pub fn complete(target: Target, function: &mut Function) -> Result<Vec<bool>> {
             Diagnostic::error(function.spans()[error.at], error.message).with_help(error.help)
         })?;
     }
-    let mut padding = kernel.schedule(&open).into_iter().peekable();
+    let padding = if open.contains(&true) {
+        kernel.schedule(&open)
+    } else {
+        Vec::new()
+    };
+    let mut padding = padding.into_iter().peekable();
 
     let (mut body, mut computed) = (
         Vec::with_capacity(function.body.len()),
@@ -183,7 +189,7 @@ pub fn complete(target: Target, function: &mut Function) -> Result<Vec<bool>> {
             (line.instruction, line.has_control, span) =
                 (kernel.code[at].unwrap_or(line.instruction), true, line.span);
         }
-        if is_instruction(&item) {
+        if item.word().is_some() {
             computed.push(open[at]);
             at += 1;
         }
@@ -203,7 +209,7 @@ pub fn warnings(
     raw: bool,
 ) -> Result<Vec<Diagnostic>> {
     let is_mixed = computed.contains(&true) && computed.contains(&false);
-    if !check && !is_mixed {
+    if !check && !is_mixed || !target.framing().has_control_codes() {
         return Ok(Vec::new());
     }
     let kernel = Kernel {

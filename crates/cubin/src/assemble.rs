@@ -86,7 +86,7 @@ pub fn assemble_raw(
         text,
         options,
         true,
-        |_, function: &mut Function| encode::raw(function),
+        |target, function: &mut Function| encode::raw(target, function),
     )?;
     Ok(Assembled {
         bytes: code.concat(),

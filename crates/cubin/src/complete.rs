@@ -4,7 +4,8 @@
 use gpuasm_sass::{File, Instruction, NumberKind, Register, Target};
 use gpuasm_syntax::{Diagnostic, Result, Span};
 
-use crate::format::{WORD, launch};
+use crate::format::launch;
+use crate::layout::Layout;
 use crate::trace::{self, Paths, STACK_POINTER};
 use crate::{Function, Item, Line, Tag, analysis, encode};
 
@@ -51,23 +52,21 @@ pub fn function(target: Target, function: &mut Function, raw: bool) -> Result<Ve
         function.body.retain(|item| !wants_descriptor(item));
     }
     if !raw && wants_stack_pointer(function) {
-        let load = if target.sm() >= 90 { "LDC" } else { "MOV" };
+        let sm = target.sm();
+        let (bank, offset) = launch::stack_slot(sm);
+        let load = if sm >= 90 { "LDC" } else { "MOV" };
         let mut lines = vec![written(
             target,
-            &format!(
-                "{load} R1, c[0x0][{:#x}]",
-                launch::stack_offset(target.sm())
-            ),
+            &format!("{load} R1, c[{bank:#x}][{offset:#x}]"),
         )?];
-        if function.local > 0 {
-            lines.push(written(
-                target,
-                &format!(
-                    "IADD3 R1, {}R1, -{:#x}, RZ",
-                    if target.sm() >= 100 { "PT, PT, " } else { "" },
-                    function.local
-                ),
-            )?);
+        let frame = function.local;
+        if frame > 0 {
+            let lower = match sm {
+                ..70 => format!("IADD32I R1, R1, -{frame:#x}"),
+                70..100 => format!("IADD3 R1, R1, -{frame:#x}, RZ"),
+                100.. => format!("IADD3 R1, PT, PT, R1, -{frame:#x}, RZ"),
+            };
+            lines.push(written(target, &lower)?);
         }
         function.body.splice(
             ..0,
@@ -83,7 +82,7 @@ pub fn function(target: Target, function: &mut Function, raw: bool) -> Result<Ve
 }
 
 fn is_call(line: &Line) -> bool {
-    line.instruction.mnemonic() == "CALL" && line.instruction.has_modifier("ABS")
+    trace::is_absolute_call(&line.instruction) || line.instruction.mnemonic() == "PRET"
 }
 
 /// A kernel from scratch gets a stack pointer if it has a frame or calls, and sets none itself.
@@ -95,6 +94,7 @@ fn wants_stack_pointer(function: &Function) -> bool {
     };
     function.original.is_none()
         && function.is_kernel
+        && function.bare != Some(crate::Label::START)
         && (function.local > 0 || function.lines().any(is_call))
         && !function.lines().any(sets_it)
 }
@@ -187,10 +187,10 @@ fn load_descriptor(target: Target, function: &mut Function) -> Result<()> {
 
 /// Gives each access the pair that holds the default descriptor on every path to it.
 fn trace_descriptors(target: Target, function: &mut Function) -> Result<()> {
-    let (labels, size) = encode::place_labels(function)?;
-    let position =
-        |label: crate::Label| Some((labels.get(label.index()).copied()?? / WORD) as usize);
-    let mut code: Vec<(usize, Option<&Instruction>)> = Vec::with_capacity((size / WORD) as usize);
+    let layout = Layout::usual(target);
+    let (labels, count) = encode::place_labels(function, layout)?;
+    let position = |label: crate::Label| layout.index(labels.get(label.index()).copied()??.into());
+    let mut code: Vec<(usize, Option<&Instruction>)> = Vec::with_capacity(count);
     let mut jumps = Vec::new();
     for (index, item) in function.body.iter().enumerate() {
         match item {

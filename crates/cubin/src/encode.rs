@@ -1,29 +1,17 @@
-//! From a function's items to its bytes, and what the bytes need of the GPU.
+//! From a function's items to its bytes.
 
-use gpuasm_sass::{File, Instruction, NumberKind, Target};
+use gpuasm_sass::{Instruction, Target};
 use gpuasm_syntax::{Diagnostic, Result, Span};
 
-use crate::format::WORD;
-use crate::format::attribute::id;
 use crate::forms::{Role, Roles};
-use crate::{Function, Item, Label, Tag, trace};
-
-/// `NOP` as ptxas pads with it.
-const PADDING: u128 = 0x000f_c000_0000_0000_0000_0000_0000_7918;
-/// Code is padded to a multiple of this.
-pub const CODE_ALIGNMENT: usize = 128;
-/// A thread has this many registers more than the highest one that it can name.
-const HIDDEN_REGISTERS: u32 = 3;
-/// The most registers that a thread can have.
-pub const MAX_REGISTERS: u32 = 255;
-/// The registers that the calling convention gives to every callee.
-const CALL_REGISTERS: u32 = 24;
-/// The named barriers of a block.
-const BARRIERS: u32 = 16;
+use crate::layout::Layout;
+use crate::needs::{self, Needs};
+use crate::{Function, Item, Label, Tag, padding, trace};
 
 /// A function in bytes.
 pub struct Encoded {
     pub code: Vec<u8>,
+    pub layout: Layout,
     /// The offset of each label that was placed.
     pub labels: Vec<Option<u32>>,
     /// Each tag, with the offset and the place of its instruction.
@@ -32,22 +20,6 @@ pub struct Encoded {
     pub exits: Vec<u32>,
     /// `None` for code that is as it was disassembled.
     pub needs: Option<Needs>,
-}
-
-/// What code needs of the GPU.
-#[derive(Default)]
-pub struct Needs {
-    pub registers: u32,
-    /// The instruction that needs them.
-    pub highest: Option<Span>,
-    pub barriers: u32,
-    /// Whether a register picks the barrier, which then may be any.
-    pub picks_barrier: bool,
-    /// The first instruction that keeps the register count from being derived.
-    pub obscure: Option<(Span, &'static str)>,
-    pub calls_indirectly: bool,
-    /// The attributes that announce an instruction, each with its value.
-    pub announced: Vec<(u8, Option<u32>)>,
 }
 
 impl Encoded {
@@ -68,9 +40,9 @@ fn offset(labels: &[Option<u32>], label: Label, user: Span) -> Result<u32> {
     })
 }
 
-/// The offset of each label, and the size of the code.
-pub fn place_labels(function: &Function) -> Result<(Vec<Option<u32>>, u32)> {
-    if function.body.len() > gpuasm_syntax::limits::MAX_OUTPUT_BYTES / WORD as usize {
+/// The offset of each label, and the number of instructions.
+pub fn place_labels(function: &Function, layout: Layout) -> Result<(Vec<Option<u32>>, usize)> {
+    if layout.framing.size(function.body.len()) > gpuasm_syntax::limits::MAX_OUTPUT_BYTES {
         return Err(Diagnostic::error(
             function.span,
             "the code would pass the limit of 1 GiB",
@@ -78,22 +50,25 @@ pub fn place_labels(function: &Function) -> Result<(Vec<Option<u32>>, u32)> {
     }
     let mut labels = vec![None; function.labels.len()];
     labels[Label::START.index()] = Some(0);
-    let mut size = 0u32;
+    let mut count = 0usize;
     for item in &function.body {
         let (label, offset) = match item {
             Item::Line(_) | Item::Word(_) => {
-                size += WORD;
+                count += 1;
                 continue;
             }
-            Item::Label(label) => (label, size),
-            Item::Tag(tag) => match (&**tag, size.checked_sub(WORD)) {
+            Item::Label(label) => match function.labels.get(label.index()) {
+                Some(name) if name.skips_control_word => (label, layout.address(count)),
+                _ => (label, layout.start(count)),
+            },
+            Item::Tag(tag) => match (&**tag, count.checked_sub(1)) {
                 (_, None) => {
                     return Err(Diagnostic::error(
                         function.span,
                         "a tag stands before the first instruction",
                     ));
                 }
-                (Tag::Label(label), Some(offset)) => (label, offset),
+                (Tag::Label(label), Some(index)) => (label, layout.address(index)),
                 _ => continue,
             },
         };
@@ -110,39 +85,70 @@ pub fn place_labels(function: &Function) -> Result<(Vec<Option<u32>>, u32)> {
             ));
         }
     }
-    Ok((labels, size))
+    Ok((labels, count))
 }
 
-fn words(function: &Function) -> Result<Encoded> {
-    let (labels, size) = place_labels(function)?;
-    let (mut code, mut tags, mut span) =
-        (Vec::with_capacity(size as usize), Vec::new(), function.span);
-    let (mut roles, mut exits) = (Roles::new(), Vec::new());
-    for item in &function.body {
+fn words(function: &Function, layout: Layout) -> Result<Encoded> {
+    let (labels, count) = place_labels(function, layout)?;
+    let mut code = Vec::with_capacity(layout.start(count) as usize);
+    let (mut tags, mut exits, mut roles) = (Vec::new(), Vec::new(), Roles::new());
+    let (mut index, mut span, mut failure) = (0, function.span, None);
+    let bare = layout.first_bare().unwrap_or(usize::MAX);
+    let words = function.body.iter().filter_map(|item| {
         let word = match item {
-            Item::Label(_) => continue,
+            Item::Label(_) => return None,
             Item::Tag(tag) => {
-                tags.push((code.len() as u32 - WORD, span, (**tag).clone()));
-                continue;
+                tags.push((layout.address(index - 1), span, (**tag).clone()));
+                return None;
             }
             Item::Word(word) => *word,
             Item::Line(line) => {
                 span = line.span;
                 if roles.of(&line.instruction) == Role::Exit {
-                    exits.push(code.len() as u32);
+                    exits.push(layout.address(index));
                 }
-                line.resolved(code.len() as u32, &labels)?.word()
+                match line
+                    .reference
+                    .map(|_| line.resolved(layout.address(index), &labels))
+                {
+                    None => line.instruction.word(),
+                    Some(Ok(resolved)) => resolved.word(),
+                    Some(Err(error)) => {
+                        failure.get_or_insert(error);
+                        0
+                    }
+                }
             }
         };
-        code.extend_from_slice(&word.to_le_bytes());
+        if index >= bare && !layout.is_unscheduled(word) {
+            failure.get_or_insert_with(|| lost_control(span));
+        }
+        index += 1;
+        Some(word)
+    });
+    layout.write(words, &mut code);
+    if let Some(error) = failure {
+        return Err(error);
+    }
+    for (address, _, tag) in &tags {
+        if let Tag::Spare(bits) = tag {
+            layout.flip_spare_bits(&mut code, *address, *bits);
+        }
     }
     Ok(Encoded {
         code,
+        layout,
         labels,
         tags,
         exits,
         needs: None,
     })
+}
+
+#[cold]
+fn lost_control(span: Span) -> Diagnostic {
+    Diagnostic::error(span, "this code has no control words to hold what stands before this instruction")
+        .with_help("code has none after `.bare`, and for sm_30 if it starts with SCHI or, with --raw, with no `[...]`")
 }
 
 impl crate::Line {
@@ -154,7 +160,7 @@ impl crate::Line {
         let relative =
             trace::relative_number(&self.instruction).filter(|relative| relative.id == number);
         let origin = relative.map_or(0, |relative| {
-            i64::from(address) + trace::origin_of(relative)
+            i64::from(address) + trace::origin_of(&self.instruction, relative)
         });
         let value = i64::from(offset(labels, label, self.span)?) - origin;
         let mnemonic = self.instruction.mnemonic();
@@ -168,8 +174,8 @@ impl crate::Line {
 }
 
 /// The code alone.
-pub fn raw(function: &Function) -> Result<Vec<u8>> {
-    let encoded = words(function)?;
+pub fn raw(target: Target, function: &Function) -> Result<Vec<u8>> {
+    let encoded = words(function, Layout::of_function(target, function))?;
     match encoded
         .tags
         .iter()
@@ -185,25 +191,44 @@ pub fn raw(function: &Function) -> Result<Vec<u8>> {
 
 /// The code as it goes into a cubin.
 pub fn function(target: Target, function: &Function) -> Result<Encoded> {
-    let mut encoded = words(function)?;
-    let size = encoded.code.len();
-    if let Some(original) = &function.original {
+    let mut encoded = words(function, Layout::of_function(target, function))?;
+    let original = function.original.as_ref();
+    let has_old_size = |encoded: &Encoded| {
+        original.is_some_and(|original| original.size as usize == encoded.code.len())
+    };
+    let is_pinned = original.is_some_and(|original| original.pinned.is_some());
+    if let Some(original) = original {
         if let Some(reason) = &original.pinned {
             refuse_moves(function, &encoded, original.size, reason)?;
         }
-        if size == original.size as usize && crc32fast::hash(&encoded.code) == original.checksum {
+        if has_old_size(&encoded) && crc32fast::hash(&encoded.code) == original.checksum {
             return Ok(encoded);
         }
     }
-    if function
-        .original
-        .as_ref()
-        .is_none_or(|original| original.size as usize != size)
-    {
-        pad(target, function, &mut encoded.code)?;
+    let is_verbatim = is_pinned || function.bare == Some(Label::START);
+    let paired = match is_verbatim {
+        true => None,
+        false => padding::keep_pairs(target, function)?,
+    };
+    let function = paired.as_ref().unwrap_or(function);
+    if paired.is_some() || !(is_verbatim || has_old_size(&encoded)) {
+        if paired.is_some() || encoded.layout.first_bare().is_some() {
+            encoded = words(function, Layout::usual(target))?;
+        }
+        padding::end(target, function, &mut encoded.code)?;
+    }
+    let needs = needs::of(target, function);
+    if let Some(span) = needs.scheduling_word.filter(|_| !is_verbatim) {
+        return Err(Diagnostic::error(
+            span,
+            "SCHI is a control word, and this code gets those from the assembler",
+        )
+        .with_help(
+            "write `.bare` before the first instruction, or `[S03]` before each in place of SCHI",
+        ));
     }
     Ok(Encoded {
-        needs: Some(needs(target, function)),
+        needs: Some(needs),
         ..encoded
     })
 }
@@ -229,107 +254,4 @@ fn refuse_moves(function: &Function, encoded: &Encoded, size: u32, reason: &str)
     Err(Diagnostic::error(function.span, message).with_help(
         "replace instructions one for one, or write every address as a label and remove `.pinned`",
     ))
-}
-
-/// Ends the code as ptxas does: a branch to itself, and `NOP`s for the prefetcher to read.
-fn pad(target: Target, function: &Function, code: &mut Vec<u8>) -> Result<()> {
-    let padding = code
-        .rchunks(WORD as usize)
-        .take_while(|word| *word == PADDING.to_le_bytes())
-        .count()
-        * WORD as usize;
-    let mut end = code.len() - padding;
-    if function.original.is_none() {
-        let mut stop = crate::complete::written(target, "[B------:R-:W-:Y:S00] BRA 0x0")?
-            .instruction
-            .word()
-            .to_le_bytes()
-            .to_vec();
-        if !code[..end].ends_with(&stop) {
-            code.append(&mut stop);
-            end = code.len();
-        }
-    }
-    let prefetched = if target.sm() >= 80 { CODE_ALIGNMENT } else { 0 };
-    while code.len() < end + prefetched || !code.len().is_multiple_of(CODE_ALIGNMENT) {
-        code.extend_from_slice(&PADDING.to_le_bytes());
-    }
-    Ok(())
-}
-
-pub fn needs(target: Target, function: &Function) -> Needs {
-    // The stack pointer counts even in code that never names it.
-    let mut needs = Needs {
-        registers: 1 + HIDDEN_REGISTERS,
-        ..Needs::default()
-    };
-    let mut text = Vec::new();
-    for item in &function.body {
-        let line = match item {
-            Item::Line(line) => line,
-            Item::Word(_) => {
-                needs
-                    .obscure
-                    .get_or_insert((function.span, "holds a word that is not understood"));
-                continue;
-            }
-            _ => continue,
-        };
-        let instruction = &line.instruction;
-        for used in instruction
-            .registers()
-            .filter(|used| used.register.file == File::General)
-        {
-            let count = (u32::from(used.register.index) + u32::from(used.count) - 1
-                + HIDDEN_REGISTERS)
-                .min(MAX_REGISTERS);
-            if count > needs.registers {
-                (needs.registers, needs.highest) = (count, Some(line.span));
-            }
-        }
-        let mut operands = || {
-            text.clear();
-            instruction.write_listing(0, &mut text);
-            let text = String::from_utf8_lossy(&text);
-            text.split_whitespace()
-                .skip(1 + usize::from(text.starts_with('@')))
-                .collect::<String>()
-        };
-        let mut announce = |id, value| {
-            if !needs.announced.contains(&(id, value)) {
-                needs.announced.push((id, value));
-            }
-        };
-        match instruction.mnemonic() {
-            "BAR" => match operands().bytes().next() {
-                Some(b'0') => {
-                    needs.barriers = needs.barriers.max(
-                        trace::number(instruction, NumberKind::Integer)
-                            .map_or(0, |id| id.value as u32)
-                            + 1,
-                    )
-                }
-                Some(b'R' | b'U') => needs.picks_barrier = true,
-                _ => {}
-            },
-            "CALL" if instruction.has_modifier("ABS") => {
-                needs.registers = needs.registers.max(CALL_REGISTERS);
-                needs.calls_indirectly |= trace::sources(instruction).next().is_some();
-            }
-            "USETMAXREG" => {
-                needs.obscure = Some((line.span, "changes its register count with USETMAXREG"));
-                announce(id::REG_RECONFIG, None);
-            }
-            "S2R" | "S2UR" | "CS2R" if target.sm() < 90 && operands().contains("SR_CTAID.Z") => {
-                announce(id::CTAIDZ_USED, None)
-            }
-            "PREEXIT" => announce(id::PREEXIT_USED, Some(1)),
-            "UGETNEXTWORKID" => announce(id::CLUSTER_LAUNCH_CONTROL_USED, None),
-            _ => {}
-        }
-    }
-    if needs.picks_barrier && function.original.is_none() {
-        needs.barriers = BARRIERS;
-    }
-    needs
 }

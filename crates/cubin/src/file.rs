@@ -137,9 +137,9 @@ impl<'a> Cubin<'a> {
     }
 
     /// The code of a function, which must be whole instructions.
-    pub(crate) fn code(&self, parts: &Parts) -> Result<&[u8], Error> {
+    pub(crate) fn code(&self, target: Target, parts: &Parts) -> Result<&[u8], Error> {
         let section = &self.elf.sections[parts.code];
-        whole_instructions(section.bytes(), &section.name)
+        whole_instructions(target, section.bytes(), &section.name)
     }
 
     pub(crate) fn is_kernel(&self, parts: &Parts) -> bool {
@@ -184,16 +184,21 @@ impl<'a> Cubin<'a> {
 }
 
 /// `code`, if it is whole instructions and not too many of them. `what` names it.
-pub(crate) fn whole_instructions<'c>(code: &'c [u8], what: &[u8]) -> Result<&'c [u8], Error> {
+pub(crate) fn whole_instructions<'c>(
+    target: Target,
+    code: &'c [u8],
+    what: &[u8],
+) -> Result<&'c [u8], Error> {
     let (what, size) = (what.escape_ascii(), code.len());
     if size > gpuasm_syntax::limits::MAX_OUTPUT_BYTES {
         return Err(Error::Invalid(format!(
             "{what} has {size} bytes; the limit is 1 GiB"
         )));
     }
-    if !size.is_multiple_of(format::WORD as usize) {
+    let word = target.framing().word_size();
+    if !size.is_multiple_of(word) {
         return Err(Error::Invalid(format!(
-            "{what} has {size} bytes, which is not a whole number of 16-byte instructions"
+            "{what} has {size} bytes, which is not a whole number of {word}-byte instructions"
         )));
     }
     Ok(code)

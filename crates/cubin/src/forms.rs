@@ -13,7 +13,7 @@ pub enum Role {
     Exit,
     /// It holds a distance to other code.
     Relative,
-    /// It uses a code address in some other way.
+    /// It uses a code address in some other way, or must stay where it is.
     Absolute,
 }
 
@@ -45,7 +45,12 @@ fn role(instruction: &Instruction) -> Role {
         "EXIT" => Role::Exit,
         "BRX" | "BRXU" => Role::Relative,
         _ if instruction.branch_target(0).is_some() => Role::Relative,
-        "CALL" | "RET" | "LEPC" | "ULEPC" | "JMP" | "JMX" | "JMXU" => Role::Absolute,
+        "CALL" | "RET" | "LEPC" | "ULEPC" | "JMP" | "JMX" | "JMXU" | "JCAL" | "SCHI" => {
+            Role::Absolute
+        }
+        // These take their target from a constant.
+        "BRA" | "CAL" => Role::Absolute,
+        mnemonic if trace::pushes_address(mnemonic) => Role::Absolute,
         _ if trace::number(instruction, NumberKind::Bank).is_some() => Role::Constant,
         _ => Role::Plain,
     }

@@ -41,7 +41,7 @@ pub struct KernelInfo {
     pub barriers: u32,
     /// Static shared memory per block, with the driver's share from sm_90 on.
     pub shared_memory: u64,
-    /// Stack per thread.
+    /// Stack and other local memory per thread.
     pub local_memory: u32,
     /// The constant banks of this function alone, parameters included.
     pub constant_memory: u64,
@@ -110,7 +110,8 @@ impl Cubin<'_> {
                 |record| record.first(),
             ),
             shared_memory: size(parts.shared),
-            local_memory: stack.or(self.count(parts, id::FRAME_SIZE)).unwrap_or(0),
+            local_memory: (stack.or(self.count(parts, id::FRAME_SIZE)).unwrap_or(0))
+                .saturating_add(size(parts.local) as u32),
             constant_memory: size(parts.parameters) + size(parts.constants),
             parameters: launch::parameters(&records),
             max_threads: shape(id::MAX_THREADS),

@@ -16,6 +16,10 @@ pub struct Program {
     pub target: Target,
     /// Whether the cubin is for nvlink, and so may refer to what it does not define.
     pub relocatable: bool,
+    /// The size of an address in a new file: 64, or 32 for a target before sm_70.
+    pub address_bits: u32,
+    /// The bank of its constant variables: 3, or 2 before sm_30.
+    pub constant_bank: u32,
     /// The kernels and device functions.
     pub functions: Vec<Function>,
     /// The variables that it adds to those of the file it came from.
@@ -39,9 +43,21 @@ impl Program {
         Program {
             target,
             relocatable: false,
+            address_bits: 64,
+            constant_bank: launch::variable_bank(target.sm()),
             functions: Vec::new(),
             variables: Vec::new(),
             container: None,
+        }
+    }
+
+    /// Says why the target cannot have such addresses, if it cannot.
+    pub(crate) fn check_address_bits(&self) -> Result<(), String> {
+        match self.address_bits {
+            64 => Ok(()),
+            32 if self.target.sm() < 70 => Ok(()),
+            32 => Err(format!("addresses have 64 bits on {}", self.target)),
+            bits => Err(format!("an address has 32 or 64 bits, not {bits}")),
         }
     }
 
@@ -67,6 +83,8 @@ pub struct Function {
     pub shared: Option<Memory>,
     /// The bytes of its stack frame.
     pub local: u32,
+    /// The bytes of local memory outside the stack that a new Fermi kernel addresses from zero.
+    pub fixed_local: u32,
     /// The bytes of stack that its callees need beyond those known from the program.
     pub call_stack: u32,
     /// Its attributes. A function from scratch gets the usual ones in addition.
@@ -75,7 +93,13 @@ pub struct Function {
     pub named: Vec<NamedRegister>,
     /// The code.
     pub body: Vec<Item>,
-    /// Its own constant bank, `c[0x2]`.
+    /// Where code for sm_30 to sm_62 stops having control words.
+    ///
+    /// With [`Label::START`], on any target before sm_70, the code is exactly its instructions: it
+    /// gets no control words, no stack pointer and no padding. Any other label holds only while it
+    /// starts the last group and nothing after it has a control code.
+    pub bare: Option<Label>,
+    /// Its own constant bank: `c[0x2]`, or `c[0x10]` before sm_30.
     pub constants: Option<Data>,
     /// What it was when it was disassembled; `None` for a function from scratch.
     pub original: Option<Original>,
@@ -94,10 +118,12 @@ impl Function {
             registers: None,
             shared: None,
             local: 0,
+            fixed_local: 0,
             call_stack: 0,
             attributes: Vec::new(),
             named: Vec::new(),
             body: Vec::new(),
+            bare: None,
             constants: None,
             original: None,
             span: Span::NONE,
@@ -265,6 +291,8 @@ impl Label {
 pub(crate) struct LabelName {
     /// The offset that it had. Symbols and debug information follow it from there.
     pub origin: Option<u32>,
+    /// Whether it names the first instruction of a group itself, and not its control word.
+    pub skips_control_word: bool,
     /// The symbol that follows it.
     pub symbol: Option<Vec<u8>>,
     /// The line of source code that starts there.
@@ -278,10 +306,22 @@ pub enum Item {
     Label(Label),
     /// An instruction.
     Line(Line),
-    /// An instruction that is given as bits.
+    /// An instruction that is given as bits, widened as its [`Framing`](gpuasm_sass::Framing) says.
     Word(u128),
     /// A fact about the instruction before it.
     Tag(Box<Tag>),
+}
+
+impl Item {
+    /// The bits of an instruction, before its label is resolved.
+    #[inline]
+    pub(crate) fn word(&self) -> Option<u128> {
+        match self {
+            Item::Line(line) => Some(line.instruction.word()),
+            Item::Word(word) => Some(*word),
+            Item::Label(_) | Item::Tag(_) => None,
+        }
+    }
 }
 
 impl From<Tag> for Item {
@@ -327,7 +367,8 @@ pub enum Tag {
         /// What the list says of it.
         values: Vec<u32>,
     },
-    /// An indirect branch goes to one of these.
+    /// An indirect branch goes to one of these. If its operand is a table in the function's
+    /// constants, as in `BRX c[0x10][R4]`, the assembler fills that table.
     Targets(Vec<Label>),
     /// On a `LEPC`, where the call after it returns to. With no label, on a `RET.ABS`: its offset
     /// is the distance from such a `LEPC` to its label, which the assembler makes the same for all.
@@ -338,6 +379,8 @@ pub enum Tag {
     DefaultDescriptor,
     /// One of its registers only stands in for one of [`Function::named`].
     Named(Binding),
+    /// These bits of its control word, which belong to no instruction, are not as usual.
+    Spare(u64),
 }
 
 /// An address that is filled in after assembly.
@@ -428,7 +471,7 @@ pub struct Data {
 pub enum Space {
     /// Global memory.
     Global,
-    /// Constant bank 3.
+    /// The file's constant bank; see [`Program::constant_bank`].
     Constant,
     /// Shared memory that is sized at launch.
     Shared,

@@ -6,13 +6,16 @@
 use gpuasm_sass::{NumberKind, Target};
 use gpuasm_syntax::{Diagnostic, Result};
 
-use crate::format::WORD;
+use crate::layout::Layout;
 use crate::{Function, Item, Line, Tag, complete, encode, trace};
+
+/// The size of an instruction on the targets that have such a `RET`.
+const WORD: u32 = 16;
 
 /// A tagged instruction: its index in the body, and for a `LEPC` the distance to its return address.
 type Site = (usize, Option<u32>);
 
-fn sites(function: &Function) -> Result<Vec<Site>> {
+fn sites(target: Target, function: &Function) -> Result<Vec<Site>> {
     if !function
         .body
         .iter()
@@ -20,7 +23,13 @@ fn sites(function: &Function) -> Result<Vec<Site>> {
     {
         return Ok(Vec::new());
     }
-    let (labels, _) = encode::place_labels(function)?;
+    if target.sm() < 70 {
+        return Err(Diagnostic::error(
+            function.span,
+            "`.return` needs RET.ABS, which came with sm_70",
+        ));
+    }
+    let (labels, _) = encode::place_labels(function, Layout::usual(target))?;
     let (mut sites, mut last, mut end) = (Vec::new(), None, 0);
     for (index, item) in function.body.iter().enumerate() {
         match item {
@@ -60,8 +69,8 @@ fn common_distance(sites: &[Site]) -> Option<u32> {
 }
 
 /// Whether every `RET` leads to its caller's return address.
-pub fn agree(function: &Function) -> bool {
-    let Ok(sites) = sites(function) else {
+pub fn agree(target: Target, function: &Function) -> bool {
+    let Ok(sites) = sites(target, function) else {
         return false;
     };
     let common = common_distance(&sites);
@@ -80,7 +89,7 @@ pub fn agree(function: &Function) -> bool {
 
 /// Pads each call with `NOP`s to the longest one, and gives that distance to each `RET`.
 pub fn equalise(target: Target, function: &mut Function) -> Result<()> {
-    let sites = sites(function)?;
+    let sites = sites(target, function)?;
     let Some(common) = common_distance(&sites) else {
         return Ok(());
     };
@@ -120,7 +129,7 @@ pub fn equalise(target: Target, function: &mut Function) -> Result<()> {
         }
     }
     function.body = body;
-    if agree(function) {
+    if agree(target, function) {
         Ok(())
     } else {
         Err(Diagnostic::error(

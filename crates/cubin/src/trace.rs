@@ -33,6 +33,14 @@ pub fn number(instruction: &Instruction, kind: NumberKind) -> Option<gpuasm_sass
     instruction.numbers().find(|number| number.kind == kind)
 }
 
+/// The word of the function's own constants that `instruction` names, before its index is added.
+pub fn own_constant(instruction: &Instruction) -> Option<usize> {
+    let own = crate::format::launch::function_bank(instruction.target().sm());
+    number(instruction, NumberKind::Bank).filter(|bank| bank.value == own.into())?;
+    let offset = number(instruction, NumberKind::ConstantOffset);
+    usize::try_from(offset.map_or(0, |offset| offset.value / 4)).ok()
+}
+
 /// The number in `instruction` that is a distance to other code: a branch target, or the base of
 /// an indirect branch.
 pub fn relative_number(instruction: &Instruction) -> Option<gpuasm_sass::Number> {
@@ -49,12 +57,34 @@ pub fn relative_number(instruction: &Instruction) -> Option<gpuasm_sass::Number>
 
 /// Where a [`relative_number`] counts from, in bytes from its instruction. nvdisasm prints the
 /// base of an indirect branch as it is stored, counting from the next one.
-pub fn origin_of(relative: gpuasm_sass::Number) -> i64 {
+pub fn origin_of(instruction: &Instruction, relative: gpuasm_sass::Number) -> i64 {
     if relative.kind == NumberKind::Branch {
         0
     } else {
-        crate::format::WORD.into()
+        instruction.target().framing().word_size() as i64
     }
+}
+
+/// Whether an instruction for a target before sm_70 puts an address on the warp's own stack, for
+/// another to go to.
+pub fn pushes_address(mnemonic: &str) -> bool {
+    matches!(
+        mnemonic,
+        "SSY" | "PBK" | "PCNT" | "PRET" | "PLONGJMP" | "PEXIT"
+    )
+}
+
+/// Whether `instruction` calls another function by its address.
+pub fn is_absolute_call(instruction: &Instruction) -> bool {
+    match instruction.mnemonic() {
+        "CALL" => instruction.has_modifier("ABS"),
+        mnemonic => mnemonic == "JCAL",
+    }
+}
+
+/// Whether an instruction takes the address of a function whole, and not as two halves.
+pub fn takes_function(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), "CALL" | "JCAL" | "JMP")
 }
 
 /// Whether execution can go on with the instruction after `instruction`.
@@ -65,6 +95,7 @@ pub fn falls_through(instruction: &Instruction) -> bool {
     );
     !leaves
         || instruction.guard().is_some()
+        || instruction.has_word("CC")
         || instruction
             .registers()
             .any(|used| !holds_data(used.register))
@@ -82,7 +113,7 @@ pub enum Moved {
 /// The source of `instruction`, if it only moves a value: `MOV`, or `IMAD` that multiplies zeros.
 pub fn moved(instruction: &Instruction) -> Option<Moved> {
     match instruction.mnemonic() {
-        "MOV" | "UMOV" | "R2UR" => {}
+        "MOV" | "MOV32I" | "UMOV" | "R2UR" => {}
         "IMAD" => {
             let mut text = Vec::new();
             instruction.write_listing(0, &mut text);
@@ -116,6 +147,8 @@ pub struct Origins {
     pub calls: Vec<usize>,
     /// Whether the value may be the one that the function started with.
     pub from_entry: bool,
+    /// Whether it may come from a place that is not known.
+    is_lost: bool,
 }
 
 /// The instructions of a function, and the ways to each of them.
@@ -125,6 +158,8 @@ pub struct Paths<'c> {
     pub jumps: FxHashMap<usize, Vec<usize>>,
     /// Instructions that the one before them does not lead to, whatever it is.
     pub starts: FxHashSet<usize>,
+    /// Instructions that are reached through the warp's own stack, from places that are not known.
+    pub resumed: FxHashSet<usize>,
     /// Registers before instructions from which a search need not go on, because one already did.
     pub settled: FxHashSet<(usize, Register)>,
     /// What is left of the work that all searches together may do, which keeps them linear.
@@ -139,6 +174,7 @@ impl<'c> Paths<'c> {
             code,
             jumps: FxHashMap::default(),
             starts: FxHashSet::default(),
+            resumed: FxHashSet::default(),
             settled: FxHashSet::default(),
             steps,
         }
@@ -192,7 +228,7 @@ impl<'c> Paths<'c> {
         }
         found.definitions.sort_unstable();
         found.definitions.dedup();
-        Some(found)
+        (!found.is_lost).then_some(found)
     }
 
     fn step_back(
@@ -206,6 +242,7 @@ impl<'c> Paths<'c> {
         if matches!(holder, Holder::Register(register) if self.settled.contains(&(at, register))) {
             return;
         }
+        found.is_lost |= self.resumed.contains(&at);
         match at.checked_sub(1) {
             None => found.from_entry = true,
             Some(before)

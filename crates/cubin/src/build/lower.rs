@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::operand::{Piece, Slot};
 use super::{BuildError, Operand, Operation, Symbol};
 use crate::complete::PLACEHOLDER_DESCRIPTOR;
-use crate::format::relocation;
+use crate::format::relocation::{self, Half};
 use crate::parse::require_room;
 use crate::{Addend, Function, Item, Line, Relocation, SymbolRef, Tag, trace};
 
@@ -239,23 +239,23 @@ impl Lowering<'_> {
         line.instruction = holding
             .and_then(|number| instruction.with_number(number.id, 0))
             .ok_or_else(misplaced)?;
-        let is_call = matches!(instruction.mnemonic(), "CALL" | "JMP");
-        let fills_bits_32_up =
-            instruction.word() ^ line.instruction.word() == (PLACEHOLDER as u128) << 32;
+        let is_call = trace::takes_function(&instruction);
         let own = || self.function.name.clone();
-        let (kind, name, label) = match symbol {
-            Symbol::Callee(name) if is_call => (
-                relocation::call(self.target.sm()),
-                name.clone().into_bytes(),
-                None,
-            ),
-            Symbol::Callee(_) => return Err(misplaced()),
-            _ if is_call || !fills_bits_32_up => return Err(misplaced()),
-            Symbol::Low(name) => (relocation::ABS32_LO_32, name.clone().into_bytes(), None),
-            Symbol::High(name) => (relocation::ABS32_HI_32, name.clone().into_bytes(), None),
-            Symbol::LowOf(label) => (relocation::ABS32_LO_32, own(), Some(*label)),
-            Symbol::HighOf(label) => (relocation::ABS32_HI_32, own(), Some(*label)),
+        let (half, name, label) = match symbol {
+            Symbol::Callee(name) => (None, name.clone().into_bytes(), None),
+            Symbol::Low(name) => (Some(Half::Low), name.clone().into_bytes(), None),
+            Symbol::High(name) => (Some(Half::High), name.clone().into_bytes(), None),
+            Symbol::LowOf(label) => (Some(Half::Low), own(), Some(*label)),
+            Symbol::HighOf(label) => (Some(Half::High), own(), Some(*label)),
         };
+        let kind = match (half, holding) {
+            (None, _) if is_call => Some(relocation::call(self.target.sm())),
+            (Some(_), Some(number)) if !is_call => {
+                relocation::for_operand(&instruction, number, half)
+            }
+            _ => None,
+        };
+        let kind = kind.ok_or_else(misplaced)?;
         Ok(Some(Relocation {
             kind,
             offset: 0,

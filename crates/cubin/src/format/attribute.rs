@@ -113,9 +113,13 @@ macro_rules! attributes {
 }
 
 attributes! {
+    0x02 IMAGE_SLOT Words,
     0x04 CTAIDZ_USED Flag,
     0x05 MAX_THREADS Words,
+    0x07 IMAGE_SIZE Words,
     0x0a PARAM_CBANK Words,
+    0x0c CBANK_PARAM_OFFSETS Words,
+    0x0d SYNC_STACK Words,
     0x0f EXTERNS Words,
     0x10 REQNTID Words,
     0x11 FRAME_SIZE Words,
@@ -137,10 +141,12 @@ attributes! {
     0x27 ATOM_SYS_INSTR_OFFSETS Words,
     0x28 COOP_GROUP_INSTR_OFFSETS Words,
     0x29 COOP_GROUP_MASK_REGIDS Words,
+    0x2a SW1850030_WAR Flag,
     0x2b WMMA_USED Flag,
     0x2d ATOMF16_EMUL_INSTR_OFFSETS Words,
     0x2e ATOM16_EMUL_INSTR_REG_MAP Words,
     0x2f REGCOUNT Words,
+    0x30 SW2393858_WAR Flag,
     0x31 INT_WARP_WIDE_INSTR_OFFSETS Words,
     0x32 SHARED_SCRATCH Words,
     0x34 INDIRECT_BRANCH_TARGETS Words,
@@ -274,17 +280,25 @@ pub fn is_derivable(id: u8) -> bool {
                 | KPARAM_INFO
                 | KPARAM_INFO_V2
                 | CBANK_PARAM_SIZE
+                | CBANK_PARAM_OFFSETS
                 | EXIT_INSTR_OFFSETS
                 | COOP_GROUP_MASK_REGIDS
                 | INDIRECT_BRANCH_TARGETS
         )
 }
 
+/// The kind of an entry of `indirect_branch_targets`. Before sm_70 one with no targets is a call.
+pub fn branch_kind(sm: u32, targets: usize) -> u32 {
+    (sm < 70 && targets == 0).into()
+}
+
 /// The offset of each indirect branch and those of its targets. Each entry of the attribute is the
-/// offset of a branch, zero, the number of its targets, and their offsets.
-pub fn indirect_branches(mut values: &[u32]) -> Option<Vec<(u32, &[u32])>> {
+/// offset of a branch, its [`branch_kind`], the number of its targets, and their offsets.
+pub fn indirect_branches(sm: u32, mut values: &[u32]) -> Option<Vec<(u32, &[u32])>> {
     let mut branches = Vec::new();
-    while let [offset, 0, count, rest @ ..] = values {
+    while let [offset, kind, count, rest @ ..] = values
+        && *kind == branch_kind(sm, *count as usize)
+    {
         let targets;
         (targets, values) = rest.split_at_checked(*count as usize)?;
         branches.push((*offset, targets));

@@ -3,7 +3,7 @@
 use gpuasm_elf::{Elf, Symbol, consts};
 use rustc_hash::FxHashMap;
 
-use super::{is_relocations, is_second_form, section};
+use super::{is_attributes, is_relocations, is_second_form, launch, section};
 
 /// The indices of a code section and of what goes with it.
 #[derive(Debug, Clone, Default)]
@@ -18,9 +18,11 @@ pub struct Parts {
     pub parameters: Option<usize>,
     /// The symbol of that section.
     pub parameters_symbol: Option<usize>,
-    /// Constant bank 2.
+    /// The function's own constant bank.
     pub constants: Option<usize>,
     pub shared: Option<usize>,
+    /// Local memory outside the stack.
+    pub local: Option<usize>,
     pub relocations: Vec<usize>,
 }
 
@@ -78,6 +80,10 @@ pub fn functions(elf: &Elf, symbols: &[Symbol]) -> Vec<Parts> {
             parts.symbol = Some(index);
         }
     }
+    let own_bank = format!(
+        ".nv.constant{}.",
+        launch::function_bank(super::sm(&elf.header))
+    );
     for (index, section) in elf.sections.iter().enumerate() {
         let Ok(at) = position(&functions, section.info as usize) else {
             continue;
@@ -91,10 +97,11 @@ pub fn functions(elf: &Elf, symbols: &[Symbol]) -> Vec<Parts> {
                 parts.relocations.push(index);
                 continue;
             }
-            _ if section.kind == section::INFO => &mut parts.attributes,
+            _ if is_attributes(section) => &mut parts.attributes,
             name if holds_data && name.starts_with(b".nv.constant0.") => &mut parts.parameters,
-            name if holds_data && name.starts_with(b".nv.constant2.") => &mut parts.constants,
+            name if holds_data && name.starts_with(own_bank.as_bytes()) => &mut parts.constants,
             name if name.starts_with(b".nv.shared.") => &mut parts.shared,
+            name if name.starts_with(b".nv.local.") => &mut parts.local,
             _ => continue,
         };
         slot.get_or_insert(index);
@@ -127,5 +134,5 @@ pub fn functions(elf: &Elf, symbols: &[Symbol]) -> Vec<Parts> {
 pub fn file_attributes(elf: &Elf) -> Option<usize> {
     elf.sections
         .iter()
-        .position(|section| section.kind == section::INFO && section.info == 0)
+        .position(|section| is_attributes(section) && section.info == 0)
 }

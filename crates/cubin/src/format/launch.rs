@@ -7,10 +7,6 @@ use crate::Parameter;
 pub const MAX_PARAMETER_BYTES: u32 = 32764;
 /// Above this many bytes, parameters are described by `kparam_info_v2`.
 const MAX_SHORT_PARAMETER_BYTES: u32 = 4352;
-/// The constant bank of a function's own constants and jump tables.
-pub const FUNCTION_BANK: u32 = 2;
-/// The constant bank of `__constant__` variables.
-pub const VARIABLE_BANK: u32 = 3;
 /// The size of a constant bank.
 pub const BANK_SIZE: u32 = 0x10000;
 
@@ -19,11 +15,53 @@ pub const MAX_MEMORY: u32 = 1 << 23;
 /// Each variable in a stack frame is rounded up to this, which keeps the stack pointer aligned.
 pub const STACK_ALIGNMENT: u32 = 16;
 
+/// The most bytes of parameters on one target.
+pub fn max_parameter_bytes(sm: u32) -> u32 {
+    match sm {
+        ..30 => 4096,
+        30..70 => MAX_SHORT_PARAMETER_BYTES,
+        70.. => MAX_PARAMETER_BYTES,
+    }
+}
+
+/// The constant bank of a function's own constants and jump tables.
+pub fn function_bank(sm: u32) -> u32 {
+    if sm < 30 { 16 } else { 2 }
+}
+
+/// The constant bank of `__constant__` variables.
+pub fn variable_bank(sm: u32) -> u32 {
+    if sm < 30 { 2 } else { 3 }
+}
+
+/// The constant bank that holds the addresses of a file's global variables.
+pub fn address_bank(sm: u32) -> u32 {
+    if sm < 30 { 14 } else { 4 }
+}
+
+/// The most registers that a thread can have.
+pub fn max_registers(sm: u32) -> u32 {
+    if sm < 35 { 63 } else { 255 }
+}
+
+/// The most registers that a thread can have in a block of `threads`, as ptxas states it.
+pub fn max_registers_in_block(sm: u32, threads: u32) -> u32 {
+    let in_block = if matches!(sm, ..30 | 53 | 62) {
+        1 << 15
+    } else {
+        1 << 16
+    };
+    // Registers are given out eight at a time, to four warps at a time.
+    (in_block / threads.clamp(1, 1024).next_multiple_of(128) / 8 * 8).min(max_registers(sm))
+}
+
 /// Where parameters of `size` bytes in all start in constant bank 0.
 pub fn parameter_base(sm: u32, size: u32) -> u32 {
     match sm {
         100.. => 0x380,
         90.. => 0x210,
+        ..30 => 0x20,
+        ..70 => 0x140,
         _ if size > MAX_SHORT_PARAMETER_BYTES => 0x1a80,
         _ => 0x160,
     }
@@ -39,14 +77,25 @@ pub fn descriptor_offset(sm: u32) -> Option<u32> {
     }
 }
 
-/// Where constant bank 0 holds the initial stack pointer.
-pub fn stack_offset(sm: u32) -> u32 {
-    if sm >= 100 { 0x37c } else { 0x28 }
+/// The bank and the offset of the initial stack pointer.
+pub fn stack_slot(sm: u32) -> (u32, u32) {
+    match sm {
+        ..30 => (1, 0x100),
+        30..50 => (0, 0x44),
+        50..70 => (0, 0x20),
+        70..100 => (0, 0x28),
+        100.. => (0, 0x37c),
+    }
 }
 
 /// Where constant bank 0 holds `block_dim.x` to `grid_dim.z`, if `name` is one of them.
 pub fn dimension_offset(sm: u32, name: &str) -> Option<u32> {
-    let (block, grid) = if sm >= 100 { (0x360, 0x370) } else { (0, 0xc) };
+    let (block, grid) = match sm {
+        ..30 | 50..70 => (0x8, 0x14),
+        30..50 => (0x28, 0x34),
+        70..100 => (0, 0xc),
+        100.. => (0x360, 0x370),
+    };
     let (vector, axis) = name.split_once('.')?;
     let axis = ["x", "y", "z"].iter().position(|known| *known == axis)? as u32;
     match vector {
@@ -81,11 +130,13 @@ pub fn parameter_attribute(parameters: &[Parameter]) -> u8 {
 const IN_BANK: u32 = 0x1f000;
 
 /// The values of the attributes of type `kind` that describe `parameters`: the last one first,
-/// unless the file is `linked`.
+/// unless the file is `linked`. Where `cbank_param_offsets` lists them too, as up to CUDA 4.0,
+/// each starts with all ones.
 pub fn describe(
     kind: u8,
     parameters: &[Parameter],
     linked: bool,
+    is_listed: bool,
 ) -> impl Iterator<Item = [u32; 3]> {
     (0..parameters.len()).map(move |index| {
         let ordinal = if linked {
@@ -98,7 +149,11 @@ pub fn describe(
             id::KPARAM_INFO => parameter.size << 18 | (IN_BANK ^ parameter.flags),
             _ => parameter.flags << 16 | parameter.size,
         };
-        [0, parameter.offset << 16 | ordinal as u32, size]
+        [
+            if is_listed { u32::MAX } else { 0 },
+            parameter.offset << 16 | ordinal as u32,
+            size,
+        ]
     })
 }
 

@@ -3,6 +3,7 @@
 pub mod attribute;
 pub mod index;
 pub mod launch;
+pub mod relocation;
 pub mod strings;
 
 use gpuasm_elf::{Elf, Header, Section, consts};
@@ -17,8 +18,12 @@ pub const OS_ABI_7: u8 = 0x33;
 pub const HAS_SECOND_FORM: u32 = 2;
 /// In the same place: the file has machine code alone.
 pub const CODE_ONLY: u32 = 4;
-/// The size of an instruction.
-pub const WORD: u32 = 16;
+/// In `e_flags` up to ABI version 7: a texture and its sampler are one object.
+pub const UNIFIED_TEXTURES: u32 = 0x100;
+/// In the same place: addresses have 64 bits.
+pub const WIDE_ADDRESSES: u32 = 0x400;
+/// The ABI version of the files that CUDA 4 writes for Fermi.
+pub const FERMI_ABI: u8 = 4;
 
 /// Section types.
 pub mod section {
@@ -46,41 +51,6 @@ pub mod symbol {
     pub const CONSTANT: u8 = 0x80;
 }
 
-/// Relocation types.
-pub mod relocation {
-    pub const ABS32_32: u32 = 55;
-    pub const ABS32_LO_32: u32 = 56;
-    pub const ABS32_HI_32: u32 = 57;
-    pub const ABS47_34: u32 = 58;
-    pub const CONST_FIELD19_40: u32 = 64;
-    pub const CONST_FIELD21_38: u32 = 66;
-    pub const ABS24_40: u32 = 74;
-    pub const ABS55_16_34: u32 = 75;
-    pub const CONST_FIELD22_37: u32 = 115;
-
-    /// The names that source text uses.
-    pub const NAMES: &[(u32, &str)] = &[
-        (1, "abs32"),
-        (2, "abs64"),
-        (4, "generic64"),
-        (ABS32_32, "abs32_32"),
-        (ABS32_LO_32, "abs32_lo_32"),
-        (ABS32_HI_32, "abs32_hi_32"),
-        (ABS47_34, "abs47_34"),
-        (59, "abs16_32"),
-        (CONST_FIELD19_40, "const_field19_40"),
-        (CONST_FIELD21_38, "const_field21_38"),
-        (ABS24_40, "abs24_40"),
-        (ABS55_16_34, "abs55_16_34"),
-        (CONST_FIELD22_37, "const_field22_37"),
-    ];
-
-    /// The type that fills in the address of `CALL.ABS`.
-    pub fn call(sm: u32) -> u32 {
-        if sm < 90 { ABS47_34 } else { ABS55_16_34 }
-    }
-}
-
 /// Whether sections of this type take no room in the file, as `SHT_NOBITS` does.
 pub fn is_nobits(kind: u32) -> bool {
     matches!(
@@ -92,6 +62,16 @@ pub fn is_nobits(kind: u32) -> bool {
 /// Whether `section` belongs to the second form that files for sm_100 and later carry.
 pub fn is_second_form(section: &Section) -> bool {
     section.name.starts_with(b".nv.merc.") || section.name.starts_with(b".nv.capmerc.")
+}
+
+/// Whether `section` holds attributes. In ABI version 4 only its name tells.
+pub fn is_attributes(section: &Section) -> bool {
+    section.kind == section::INFO
+        || section.kind == consts::SHT_PROGBITS
+            && matches!(
+                section.name.strip_prefix(b".nv.info"),
+                Some([] | [b'.', ..])
+            )
 }
 
 /// Whether `section` holds relocations.
@@ -168,12 +148,4 @@ pub fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> + Clone {
 /// The bytes of `words`.
 pub fn word_bytes(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
     words.into_iter().flat_map(u32::to_le_bytes).collect()
-}
-
-/// The instruction words of `code`.
-pub fn code_words(code: &[u8]) -> impl ExactSizeIterator<Item = u128> {
-    code.as_chunks()
-        .0
-        .iter()
-        .map(|&word| u128::from_le_bytes(word))
 }

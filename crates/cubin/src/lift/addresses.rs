@@ -1,38 +1,42 @@
 //! Finds the code addresses that look like plain numbers: return addresses and jump tables.
 
-use std::collections::BTreeSet;
+use gpuasm_elf::Class;
 
 use gpuasm_sass::{Instruction, NumberKind, OperandId, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Lifter, instruction, offset_of};
-use crate::format::{launch, words};
+use super::{Lifter, instruction, tables};
+use crate::format::words;
 use crate::program::LabelName;
 use crate::trace::{self, Moved, Paths, RETURN_ADDRESS};
 use crate::{Label, Tag};
 
 /// Labels every address in the code and its constants, or pins the function. `entries` are the
 /// subroutines that have symbols.
-pub(super) fn trace(lifter: &mut Lifter, entries: &[usize]) {
+pub(super) fn trace(lifter: &mut Lifter, entries: &[usize], class: Class) {
     let mut jumps = Vec::new();
-    let mut transfers = Vec::new();
+    let (mut transfers, mut resumed, mut tabled) = (Vec::new(), FxHashSet::default(), Vec::new());
+    let mut announced = Vec::new();
     for at in std::mem::take(&mut lifter.branches) {
         let Some(&branch) = lifter.instruction(at) else {
             continue;
         };
-        let mnemonic = branch.mnemonic();
+        let (mnemonic, address) = (branch.mnemonic(), lifter.address(at));
+        if mnemonic == "BRX" && trace::number(&branch, NumberKind::Bank).is_some() {
+            tabled.push(at);
+            continue;
+        }
         if matches!(mnemonic, "BRX" | "BRXU" | "RET" | "CALL")
             && trace::sources(&branch).next().is_some()
         {
             // The register holds a distance from this base, and ptxas makes the start the base.
             match trace::relative_number(&branch) {
-                Some(base) if offset_of(at) + trace::origin_of(base) + base.value == 0 => {
+                Some(base) if address + trace::origin_of(&branch, base) + base.value == 0 => {
                     lifter.refer(at, base.id, Label::START)
                 }
                 _ => lifter.pin(|| {
                     format!(
-                        "the {mnemonic} at {:#x} does not count from the start of the code",
-                        offset_of(at)
+                        "the {mnemonic} at {address:#x} does not count from the start of the code"
                     )
                 }),
             }
@@ -40,31 +44,46 @@ pub(super) fn trace(lifter: &mut Lifter, entries: &[usize]) {
             continue;
         }
         match lifter.label_branch(at) {
-            Some(target) if matches!(mnemonic, "BRA" | "CALL") => jumps.push((at, target)),
+            Some(target) if matches!(mnemonic, "BRA" | "CALL" | "CAL") => jumps.push((at, target)),
+            Some(target) if trace::pushes_address(mnemonic) => drop(resumed.insert(target)),
             Some(_) => {}
             None => lifter.pin(|| {
                 format!(
-                    "the {mnemonic} at {:#x} does not lead to an instruction of this function",
-                    offset_of(at)
+                    "the {mnemonic} at {address:#x} does not lead to an instruction of this function"
                 )
             }),
         }
-        if mnemonic == "CALL" {
-            transfers.push(at);
+        match mnemonic {
+            "CALL" => transfers.push(at),
+            "PRET" => announced.push(at),
+            _ => {}
         }
     }
-    transfers.extend(lifter.special.iter().filter(|&&at| {
-        lifter
-            .instruction(at)
-            .is_some_and(|special| special.mnemonic() != "EXIT")
-    }));
+    if let Err(at) = tables::tag_relative_tables(lifter, &tabled) {
+        return lifter.pin_untraced(at);
+    }
+    // Before sm_70 a `RET` takes its address from the warp's own stack.
+    let has_address = |special: &Instruction| match special.mnemonic() {
+        "EXIT" => false,
+        mnemonic => mnemonic != "RET" || lifter.target.sm() >= 70,
+    };
+    let special = lifter.special.iter();
+    transfers.extend(special.filter(|&&at| lifter.instruction(at).is_some_and(has_address)));
     if transfers.is_empty() || lifter.pinned.is_some() {
         return;
     }
 
+    let constants = lifter.function.constants.iter();
     let mut tracer = Tracer {
+        lifter,
         entries: entries.iter().copied().collect(),
-        ..Tracer::default()
+        relocated: FxHashSet::default(),
+        indirect_calls: indirect_calls(lifter, &announced, &transfers),
+        targets: FxHashMap::default(),
+        constants: constants.flat_map(|data| words(&data.bytes)).collect(),
+        pointer_words: class.word_size() as usize / 4,
+        calls: FxHashSet::default(),
+        found: Found::default(),
     };
     for (at, tag) in &lifter.tags {
         match tag {
@@ -84,15 +103,10 @@ pub(super) fn trace(lifter: &mut Lifter, entries: &[usize]) {
             _ => {}
         }
     }
-    tracer.constants = lifter
-        .function
-        .constants
-        .iter()
-        .flat_map(|data| words(&data.bytes))
-        .collect();
     let code = |at| instruction(&lifter.code, at);
     let mut paths = Paths::new(&code, lifter.code.len());
     paths.starts.extend(entries);
+    paths.resumed = resumed;
     for &(from, to) in &jumps {
         paths.jumps.entry(to).or_default().push(from);
         // ptxas also uses `CALL` as a plain jump, to a place that has no symbol.
@@ -104,36 +118,64 @@ pub(super) fn trace(lifter: &mut Lifter, entries: &[usize]) {
         }
     }
     tracer.undeclared_targets(&mut paths, &code, &transfers, lifter.code.len());
-    let failed = tracer.run(&mut paths, &code, &transfers).err();
-    if let Some(at) = failed {
-        let mnemonic = code(at).map_or("", Instruction::mnemonic);
-        return lifter.pin(|| {
-            format!(
-                "the addresses that the {mnemonic} at {:#x} uses could not be traced",
-                offset_of(at)
-            )
-        });
+    let outcome = tracer.run(&mut paths, &code, &transfers);
+    let Tracer {
+        found, constants, ..
+    } = tracer;
+    match outcome {
+        Ok(()) => found.apply(lifter, &constants),
+        Err(at) => lifter.pin_untraced(at),
     }
-    tracer.apply(lifter);
 }
 
-type Code<'c> = dyn Fn(usize) -> Option<&'c Instruction> + 'c;
+/// Before sm_70 a call through a pointer is the first `BRX` or `JMX` after a `PRET`.
+fn indirect_calls(lifter: &Lifter, announced: &[usize], transfers: &[usize]) -> FxHashSet<usize> {
+    let is_jump = |jump: &Instruction| matches!(jump.mnemonic(), "BRX" | "JMX");
+    let mut jumps = transfers.to_vec();
+    jumps.retain(|&at| !announced.is_empty() && lifter.instruction(at).is_some_and(is_jump));
+    jumps.sort_unstable();
+    let next = |&at: &usize| jumps.get(jumps.partition_point(|&jump| jump < at)).copied();
+    announced.iter().filter_map(next).collect()
+}
 
-#[derive(Default)]
-struct Tracer {
-    entries: FxHashSet<usize>,
+impl Lifter {
+    fn pin_untraced(&mut self, at: usize) {
+        let address = self.address(at);
+        let reason = match self.instruction(at).map_or("", Instruction::mnemonic) {
+            "SCHI" => format!("the SCHI at {address:#x} governs the instructions after it"),
+            mnemonic => format!(
+                "the addresses that the {mnemonic} at {address:#x} uses could not be traced"
+            ),
+        };
+        self.pin(|| reason);
+    }
+}
+
+pub(super) type Code<'c> = dyn Fn(usize) -> Option<&'c Instruction> + 'c;
+
+pub(super) struct Tracer<'l> {
+    pub lifter: &'l Lifter,
+    pub entries: FxHashSet<usize>,
     relocated: FxHashSet<usize>,
+    /// The jumps that are calls.
+    pub indirect_calls: FxHashSet<usize>,
     /// The offsets that each indirect branch is declared to go to.
-    targets: FxHashMap<usize, Vec<u32>>,
-    /// The words of the function's constant bank.
-    constants: Vec<u32>,
+    pub targets: FxHashMap<usize, Vec<u32>>,
+    /// The words of the function's constant bank, and how many of them an address takes.
+    pub constants: Vec<u32>,
+    pub pointer_words: usize,
+    /// The calls whose return address has been found.
+    calls: FxHashSet<usize>,
+    pub found: Found,
+}
 
+/// The addresses that are to become labels.
+#[derive(Default)]
+pub(super) struct Found {
     /// The instructions that hold an address, with the number that it is and its value.
     numbers: Vec<(usize, OperandId, i64)>,
     /// The words of the constant bank that are addresses.
-    table_entries: Vec<usize>,
-    /// The calls whose return address has been found.
-    calls: FxHashSet<usize>,
+    pub table_entries: Vec<usize>,
     /// The `LEPC`s whose own address is among `numbers`.
     counters: FxHashSet<usize>,
     /// The `RET`s that add a distance to the address of a `LEPC`, those `LEPC`s, and that distance.
@@ -142,7 +184,7 @@ struct Tracer {
     distance: Option<i64>,
 }
 
-impl Tracer {
+impl Tracer<'_> {
     /// Fails with the position of the first instruction whose addresses cannot be traced.
     fn run(&mut self, paths: &mut Paths, code: &Code, transfers: &[usize]) -> Result<(), usize> {
         let transfers = || transfers.iter().filter_map(|&at| Some((at, code(at)?)));
@@ -160,16 +202,24 @@ impl Tracer {
                     .and_then(|()| self.return_address(paths, code, at, RETURN_ADDRESS)),
                 ("RET", Some(register)) => self.return_past_counter(paths, code, at, register),
                 ("CALL", _) if !relative => self.absolute_return_address(paths, code, at),
+                ("BRX", Some(register)) if self.indirect_calls.contains(&at) => {
+                    self.function_table(paths, code, at, register)
+                }
+                // A function pointer is the address of a symbol, which follows its code.
+                ("JMX", _) if self.indirect_calls.contains(&at) => Some(()),
+                ("JCAL", _) if trace::number(transfer, NumberKind::Bank).is_some() => Some(()),
                 ("BRX" | "BRXU", Some(register)) => self.jump_table(paths, code, at, register),
                 ("RET" | "CALL" | "LEPC", _) => Some(()),
-                ("JMP", None) if self.relocated.contains(&at) => Some(()),
+                ("JMP" | "JCAL", None) if self.relocated.contains(&at) => Some(()),
                 _ => None,
             };
             traced.ok_or(at)?;
         }
         for (at, transfer) in transfers() {
             match transfer.mnemonic() {
-                "LEPC" if !self.counters.contains(&at) && !self.callers.contains(&at) => {
+                "LEPC"
+                    if !self.found.counters.contains(&at) && !self.found.callers.contains(&at) =>
+                {
                     return Err(at);
                 }
                 "CALL" if transfer.has_modifier("REL") && !self.calls.contains(&at) => {
@@ -181,71 +231,8 @@ impl Tracer {
         Ok(())
     }
 
-    /// Finds the targets of indirect branches that the file does not declare: CUDA 11.8 lists only zeros for
-    /// sm_90. A table reaches from the offset in its load to the next that any instruction names.
-    fn undeclared_targets(
-        &mut self,
-        paths: &mut Paths,
-        code: &Code,
-        transfers: &[usize],
-        length: usize,
-    ) {
-        let is_undeclared = |at: &usize| {
-            code(*at).is_some_and(|branch| matches!(branch.mnemonic(), "BRX" | "BRXU"))
-                && self.targets.get(at).is_none_or(Vec::is_empty)
-        };
-        let branches: Vec<_> = transfers.iter().copied().filter(is_undeclared).collect();
-        if branches.is_empty() {
-            return;
-        }
-        let offset_in_bank = |at: usize| {
-            let instruction = code(at)?;
-            trace::number(instruction, NumberKind::Bank)
-                .filter(|bank| bank.value == launch::FUNCTION_BANK.into())?;
-            Some(
-                trace::number(instruction, NumberKind::ConstantOffset)
-                    .map_or(0, |offset| offset.value as usize / 4),
-            )
-        };
-        let starts: BTreeSet<_> = (0..length).filter_map(offset_in_bank).collect();
-        for branch in branches {
-            let register = code(branch).and_then(|branch| trace::sources(branch).next());
-            let origins = register.and_then(|register| paths.origins(branch, register));
-            let Some(&[load]) = origins.as_ref().map(|origins| &origins.definitions[..]) else {
-                continue;
-            };
-            let Some(start) = offset_in_bank(load) else {
-                continue;
-            };
-            let end = starts
-                .range(start + 1..)
-                .next()
-                .copied()
-                .unwrap_or(usize::MAX)
-                .min(self.constants.len());
-            let mut table = self.constants.get(start..end).unwrap_or_default();
-            // A wider constant after the table may be aligned with zeros.
-            while let [rest @ .., 0] = table {
-                table = rest;
-            }
-            if table
-                .iter()
-                .all(|&offset| offset > 0 && offset % 16 == 0 && (offset as usize / 16) < length)
-            {
-                for &offset in table {
-                    paths
-                        .jumps
-                        .entry(offset as usize / 16)
-                        .or_default()
-                        .push(branch);
-                }
-                self.targets.insert(branch, table.into());
-            }
-        }
-    }
-
     /// Notes the number that instruction `at` moves, if `is_address` accepts its position.
-    fn take_number(
+    pub(super) fn take_number(
         &mut self,
         code: &Code,
         at: usize,
@@ -254,10 +241,11 @@ impl Tracer {
         let Moved::Number(number) = trace::moved(code(at)?)? else {
             return None;
         };
-        let position = usize::try_from(number.value / offset_of(1))
-            .ok()
-            .filter(|&position| offset_of(position) == number.value && is_address(position))?;
-        self.numbers.push((at, number.id, number.value));
+        let position = self
+            .lifter
+            .position(number.value)
+            .filter(|&position| is_address(position))?;
+        self.found.numbers.push((at, number.id, number.value));
         Some(position)
     }
 
@@ -293,30 +281,30 @@ impl Tracer {
         let origins = paths
             .origins(at, register)
             .filter(|origins| !origins.from_entry)?;
-        let steps = usize::try_from(distance / offset_of(1))
-            .ok()
-            .filter(|&steps| offset_of(steps) == *self.distance.get_or_insert(distance))?;
+        let steps = self
+            .lifter
+            .layout
+            .index(distance)
+            .filter(|_| distance == *self.found.distance.get_or_insert(distance))?;
         for counter in origins.definitions {
             let is_bare = |counter: &Instruction| {
                 counter.mnemonic() == "LEPC" && counter.branch_target(0).is_none()
             };
             (is_bare(code(counter)?) && follows_call(code, counter + steps))
-                .then(|| self.callers.insert(counter))?;
+                .then(|| self.found.callers.insert(counter))?;
         }
         self.calls.extend(origins.calls);
-        self.returns.push(at);
+        self.found.returns.push(at);
         Some(())
     }
 
     /// A subroutine that never returns does not show which register holds its return address, so
     /// any that reaches the call with that value is taken for it.
     fn unused_return_address(&mut self, paths: &Paths, code: &Code, call: usize) {
-        let calls_subroutine =
-            code(call).and_then(|instruction| instruction.branch_target(offset_of(call) as u64));
-        if !calls_subroutine.is_some_and(|target| {
-            self.entries
-                .contains(&((target as i64 / offset_of(1)) as usize))
-        }) {
+        let calls_subroutine = code(call)
+            .and_then(|instruction| instruction.branch_target(self.lifter.address(call) as u64));
+        let entry = calls_subroutine.and_then(|target| self.lifter.position(target as i64));
+        if !entry.is_some_and(|entry| self.entries.contains(&entry)) {
             return;
         }
         for at in (0..call)
@@ -360,98 +348,21 @@ impl Tracer {
                 }
             }
             offsets.sort_unstable();
-            self.counters
+            self.found
+                .counters
                 .insert(counter.filter(|&counter| offsets == [counter, call + 1])?);
         }
         Some(())
     }
+}
 
-    /// The offset in the function's constant bank that `load` adds to its index, if it loads from there.
-    fn constant_load(&self, code: &Code, load: usize) -> Option<usize> {
-        let instruction = code(load)
-            .filter(|load| matches!(load.mnemonic(), "LDC" | "ULDC" | "LDCU" | "MOV" | "IMAD"))?;
-        let bank = trace::number(instruction, NumberKind::Bank)?.value;
-        let offset =
-            trace::number(instruction, NumberKind::ConstantOffset).map_or(0, |number| number.value);
-        // In a relocatable file the linker adds the bank to the index.
-        (bank == launch::FUNCTION_BANK.into() || (bank == 0 && offset == 0))
-            .then_some(offset as usize)
-    }
-
-    /// `register` holds one of the declared targets of the branch, loaded from a table of them.
-    fn jump_table(
-        &mut self,
-        paths: &mut Paths,
-        code: &Code,
-        branch: usize,
-        register: Register,
-    ) -> Option<()> {
-        let targets = self
-            .targets
-            .get(&branch)
-            .filter(|targets| !targets.is_empty())?
-            .clone();
-        for definition in paths.origins(branch, register)?.definitions {
-            if self
-                .take_number(code, definition, |position| {
-                    targets.contains(&(offset_of(position) as u32))
-                })
-                .is_some()
-            {
-                continue;
-            }
-            let start = self.constant_load(code, definition)? / 4;
-            // Where the start of the table is part of the index, its contents give it away.
-            let starts: Vec<_> = match self.constants.get(start..) {
-                Some(table) if start > 0 && table.starts_with(&targets) => vec![start],
-                _ => (0..self.constants.len())
-                    .filter(|&start| self.constants[start..].starts_with(&targets))
-                    .collect(),
-            };
-            starts.first()?;
-            self.table_entries.extend(
-                starts
-                    .into_iter()
-                    .flat_map(|start| start..start + targets.len()),
-            );
-        }
-        Some(())
-    }
-
-    /// A function pointer is an index into a table of 64-bit offsets of subroutines.
-    fn function_table(
-        &mut self,
-        paths: &mut Paths,
-        code: &Code,
-        call: usize,
-        register: Register,
-    ) -> Option<()> {
-        let entries = self.entries.clone();
-        for definition in paths.origins(call, register)?.definitions {
-            if self
-                .take_number(code, definition, |position| entries.contains(&position))
-                .is_none()
-            {
-                self.constant_load(code, definition)?;
-                let is_entry = |pair: &[u32]| matches!(*pair, [offset, 0] if offset % 16 == 0 && entries.contains(&(offset as usize / 16)));
-                self.table_entries.extend(
-                    self.constants
-                        .chunks(2)
-                        .enumerate()
-                        .filter(|(_, pair)| is_entry(pair))
-                        .map(|(index, _)| 2 * index),
-                );
-            }
-        }
-        Some(())
-    }
-
-    fn apply(mut self, lifter: &mut Lifter) {
+impl Found {
+    fn apply(mut self, lifter: &mut Lifter, constants: &[u32]) {
         lifter
             .tags
             .extend(self.returns.iter().map(|&at| (at, Tag::Return(None))));
         for &caller in &self.callers {
-            let label = lifter.label(offset_of(caller) + self.distance.unwrap_or(0));
+            let label = lifter.label(lifter.address(caller) + self.distance.unwrap_or(0));
             lifter.tags.push((caller, Tag::Return(label)));
         }
         let mut counters = FxHashMap::default();
@@ -481,12 +392,7 @@ impl Tracer {
         let labels = self
             .table_entries
             .iter()
-            .filter_map(|&index| {
-                Some((
-                    4 * index as u32,
-                    lifter.label(self.constants[index].into())?,
-                ))
-            })
+            .filter_map(|&index| Some((4 * index as u32, lifter.label(constants[index].into())?)))
             .collect();
         if let Some(constants) = &mut lifter.function.constants {
             constants.labels = labels;

@@ -2,7 +2,7 @@
 //!
 //! An attribute is marked as derived only where deriving it gives the bytes that it has.
 
-use super::{Lifter, offset_of};
+use super::Lifter;
 use crate::format::attribute::{self, Format, List, Record, id};
 use crate::format::index::Parts;
 use crate::format::{launch, words};
@@ -20,7 +20,10 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
         && first
             .and_then(|record| record.word(1))
             .is_some_and(|place| place & 0xffff == 0);
-    let described: Vec<_> = launch::describe(kind, &parameters, lifter.linked)
+    let is_listed = records
+        .iter()
+        .any(|record| record.id == id::CBANK_PARAM_OFFSETS);
+    let described: Vec<_> = launch::describe(kind, &parameters, lifter.linked, is_listed)
         .map(|values| Record::new(kind, Format::Words, values))
         .collect();
     let first_parameter = records
@@ -29,9 +32,9 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
         .unwrap_or(0);
     let parameters_derive = lifter.function.is_kernel
         && records[first_parameter..].starts_with(&described)
-        && parameters
-            .iter()
-            .all(|parameter| parameter.offset + parameter.size <= launch::MAX_PARAMETER_BYTES);
+        && parameters.iter().all(|parameter| {
+            parameter.offset + parameter.size <= launch::max_parameter_bytes(cubin.sm())
+        });
     let only = |id| {
         let mut all = records.iter().filter(move |record| record.id == id);
         all.next().filter(|_| all.next().is_none())
@@ -53,6 +56,10 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
             id::CBANK_PARAM_SIZE => {
                 can_derive && parameters_derive && size > 0 && record.first() == size
             }
+            id::CBANK_PARAM_OFFSETS => {
+                let offsets = parameters.iter().map(|parameter| &parameter.offset);
+                can_derive && parameters_derive && size > 0 && offsets.eq(&values)
+            }
             id::PARAM_CBANK => {
                 let place = size << 16 | launch::parameter_base(cubin.sm(), size);
                 can_derive
@@ -71,10 +78,12 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
                 can_derive
                     && !values.is_empty()
                     && exits
-                        .map(|&at| offset_of(at) as u32)
+                        .map(|&at| lifter.layout.address(at))
                         .eq(values.iter().copied())
             }
-            id::INDIRECT_BRANCH_TARGETS => can_derive && tag_branches(lifter, &values).is_some(),
+            id::INDIRECT_BRANCH_TARGETS => {
+                can_derive && cubin.sm() >= 50 && tag_branches(lifter, &values).is_some()
+            }
             id::COOP_GROUP_INSTR_OFFSETS => {
                 let masks = only(id::COOP_GROUP_MASK_REGIDS).filter(|masks| {
                     masks.format == Format::Words && masks.bytes.len() == record.bytes.len()
@@ -114,9 +123,9 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
 /// The positions of the instructions at `offsets`, if there are some and they ascend.
 fn ascending(lifter: &Lifter, offsets: impl Iterator<Item = u32>) -> Option<Vec<usize>> {
     let positions: Vec<_> = offsets
-        .map(|offset| lifter.position(offset.into()))
+        .map(|offset| lifter.instruction_at(offset.into()))
         .collect::<Option<_>>()?;
-    (positions.is_sorted() && *positions.last()? < lifter.code.len()).then_some(positions)
+    (positions.is_sorted() && !positions.is_empty()).then_some(positions)
 }
 
 fn entries<'v>(list: &List, values: &'v [u32]) -> Option<std::slice::Chunks<'v, u32>> {
@@ -152,7 +161,7 @@ fn tag_list(
 
 fn tag_branches(lifter: &mut Lifter, values: &[u32]) -> Option<()> {
     let mut branches = Vec::new();
-    for (offset, targets) in attribute::indirect_branches(values)? {
+    for (offset, targets) in attribute::indirect_branches(lifter.target.sm(), values)? {
         // Zeros alone are no addresses: the compiler left the list blank.
         let is_blank = targets.iter().all(|&target| target == 0);
         branches.push((

@@ -3,6 +3,7 @@
 mod addresses;
 mod attributes;
 mod relocations;
+mod tables;
 
 use std::borrow::Cow;
 
@@ -13,10 +14,11 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::debug::{self, Address};
+use crate::format;
 use crate::format::attribute::id;
 use crate::format::index::Parts;
-use crate::format::{self, WORD};
 use crate::forms::{Role, Roles};
+use crate::layout::Layout;
 use crate::program::{Container, LabelName};
 use crate::{
     Cubin, Data, Error, Function, Item, Label, Line, Memory, Original, Program, Tag, trace,
@@ -65,6 +67,7 @@ impl Cubin<'_> {
         };
         Ok(Program {
             relocatable: self.is_relocatable(),
+            address_bits: 8 * self.elf.header.class.word_size() as u32,
             functions,
             container: Some(container),
             ..Program::new(target)
@@ -105,7 +108,7 @@ impl Cubin<'_> {
         parts: &Parts,
         outside: &Outside,
     ) -> Result<Function, Error> {
-        let code = self.code(parts)?;
+        let code = self.code(target, parts)?;
         let mut lifter = Lifter::new(target, code, Function::kernel(parts.name(&self.elf)));
         if let Some(reason) = &outside.unreadable {
             lifter.pin(|| reason.clone());
@@ -125,12 +128,14 @@ impl Cubin<'_> {
                 .anchor(symbol.value)
                 .filter(|&label| label != Label::START)
             {
-                // Other names could be taken for those of functions or registers.
+                // Other names could be taken for those of functions or registers, and only a name
+                // such as `.L_28` tells that a label skips a control word.
+                let label = &mut lifter.function.labels[label.index()];
                 let name = self
                     .unique_name(index)
-                    .filter(|name| name.starts_with(b"$"));
-                lifter.function.labels[label.index()].symbol = name.map(Vec::from);
-                entries.push((symbol.value / u64::from(WORD)) as usize);
+                    .filter(|name| name.starts_with(b"$") && !label.skips_control_word);
+                label.symbol = name.map(Vec::from);
+                entries.extend(lifter.position(symbol.value as i64));
             }
         }
         if let Some(symbol) = parts.symbol.map(|index| &self.symbols[index]) {
@@ -173,7 +178,7 @@ impl Cubin<'_> {
 
         attributes::lift(&mut lifter, self, parts);
         relocations::lift(&mut lifter, self, parts)?;
-        addresses::trace(&mut lifter, &entries);
+        addresses::trace(&mut lifter, &entries, self.elf.header.class);
         let original = Original {
             size: code.len() as u32,
             checksum: crc32fast::hash(code),
@@ -183,9 +188,9 @@ impl Cubin<'_> {
         };
         if original.pinned.is_some() {
             // The assembler sees by these that nothing has moved.
-            (0..code.len() as i64)
-                .step_by(WORD as usize)
-                .for_each(|offset| _ = lifter.label(offset));
+            for at in 0..lifter.code.len() {
+                lifter.label(lifter.layout.start(at).into());
+            }
         }
         Ok(Function {
             original: Some(original),
@@ -228,6 +233,8 @@ fn owned(elf: &Elf) -> Elf<'static> {
 
 /// A function while its addresses are being found. Positions count instructions.
 struct Lifter {
+    target: Target,
+    layout: Layout,
     function: Function,
     /// One item for each word.
     code: Vec<Item>,
@@ -235,7 +242,10 @@ struct Lifter {
     branches: Vec<usize>,
     /// The other instructions that matter to the flow of control.
     special: Vec<usize>,
-    labels: FxHashMap<usize, Label>,
+    /// The labels by their offset.
+    labels: FxHashMap<u32, Label>,
+    /// The words of the function's constants that the symbol of a relocated instruction covers.
+    constant_symbols: FxHashMap<usize, std::ops::Range<usize>>,
     tags: Vec<(usize, Tag)>,
     linked: bool,
     pinned: Option<String>,
@@ -243,18 +253,23 @@ struct Lifter {
 
 impl Lifter {
     fn new(target: Target, bytes: &[u8], function: Function) -> Self {
-        let words = format::code_words(bytes);
+        let layout = Layout::of_code(target, bytes);
+        let count = bytes.len() / layout.framing.word_size();
         // Room for the labels and tags that `finish` puts in between.
-        let mut code = Vec::with_capacity(words.len() + words.len() / 8 + 16);
+        let mut code = Vec::with_capacity(count + count / 8 + 16);
         let (mut branches, mut special, mut pinned) = (Vec::new(), Vec::new(), None);
         let mut roles = Roles::new();
-        for (at, word) in words.enumerate() {
-            let Some(instruction) = target.decode(word) else {
+        // A control word that ends Maxwell code is no instruction, whatever it looks like.
+        let readable = layout
+            .first_bare()
+            .filter(|_| layout.framing.has_control_codes());
+        let readable = readable.unwrap_or(usize::MAX);
+        layout.words(bytes).enumerate().for_each(|(at, word)| {
+            let Some(instruction) = target.decode(word).filter(|_| at < readable) else {
                 pinned.get_or_insert_with(|| {
-                    format!("the word at {:#x} is not understood", offset_of(at))
+                    format!("the word at {:#x} is not understood", layout.address(at))
                 });
-                code.push(Item::Word(word));
-                continue;
+                return code.push(Item::Word(word));
             };
             match roles.of(&instruction) {
                 Role::Relative => branches.push(at),
@@ -267,14 +282,18 @@ impl Lifter {
                 reference: None,
                 span: Span::NONE,
             }));
-        }
+        });
+        let spare = layout.spare_bits(bytes);
         Lifter {
+            target,
+            layout,
             function,
             code,
             branches,
             special,
             labels: FxHashMap::default(),
-            tags: Vec::new(),
+            constant_symbols: FxHashMap::default(),
+            tags: spare.map(|(at, bits)| (at, Tag::Spare(bits))).collect(),
             linked: false,
             pinned,
         }
@@ -290,30 +309,43 @@ impl Lifter {
 
     /// The position of the instruction at `offset`, or of the end.
     fn position(&self, offset: i64) -> Option<usize> {
-        let at = usize::try_from(offset / i64::from(WORD)).ok()?;
-        (offset % i64::from(WORD) == 0 && at <= self.code.len()).then_some(at)
+        self.layout
+            .index(offset)
+            .filter(|&at| match at.cmp(&self.code.len()) {
+                std::cmp::Ordering::Equal => offset == self.layout.start(at).into(),
+                order => order.is_lt(),
+            })
     }
 
-    /// The label before the instruction at `offset`, if there is such a place.
+    /// The address of the instruction at `at`.
+    fn address(&self, at: usize) -> i64 {
+        self.layout.address(at).into()
+    }
+
+    /// The position of the instruction whose own address is `offset`.
+    fn instruction_at(&self, offset: i64) -> Option<usize> {
+        self.position(offset)
+            .filter(|&at| at < self.code.len() && self.address(at) == offset)
+    }
+
+    /// The label for `offset`, if there is such a place.
     fn label(&mut self, offset: i64) -> Option<Label> {
-        let at = self.position(offset)?;
-        let name = LabelName {
-            origin: Some(offset as u32),
-            ..LabelName::default()
-        };
-        Some(
-            *self
-                .labels
-                .entry(at)
-                .or_insert_with(|| self.function.add_label(name)),
-        )
+        self.position(offset)?;
+        let offset = offset as u32;
+        Some(*self.labels.entry(offset).or_insert_with(|| {
+            self.function.add_label(LabelName {
+                origin: Some(offset),
+                skips_control_word: self.layout.follows_control_word(offset),
+                ..LabelName::default()
+            })
+        }))
     }
 
     /// A label for the rest of the file to follow. The start and the end need none.
     fn anchor(&mut self, offset: u64) -> Option<Label> {
         match offset {
             0 => Some(Label::START),
-            _ if offset >= offset_of(self.code.len()) as u64 => None,
+            _ if offset >= self.layout.start(self.code.len()).into() => None,
             _ => self.label(offset as i64),
         }
     }
@@ -328,7 +360,7 @@ impl Lifter {
     fn label_branch(&mut self, at: usize) -> Option<usize> {
         let instruction = *self.instruction(at)?;
         let number = trace::number(&instruction, NumberKind::Branch)?;
-        let offset = instruction.branch_target(offset_of(at) as u64)? as i64;
+        let offset = instruction.branch_target(self.address(at) as u64)? as i64;
         let label = self.label(offset)?;
         self.refer(at, number.id, label);
         self.position(offset)
@@ -336,14 +368,20 @@ impl Lifter {
 
     /// Puts the labels and tags between the instructions.
     fn finish(mut self) -> Function {
-        let labels = self
-            .labels
-            .into_iter()
-            .map(|(at, label)| (at, 1, Item::Label(label)));
+        let layout = self.layout;
+        let tail = layout.first_bare().filter(|&at| at > 0);
+        let tail = tail.map(|at| (at, self.function.new_label()));
+        self.function.bare = layout
+            .first_bare()
+            .map(|_| tail.map_or(Label::START, |tail| tail.1));
+        let labels = self.labels.into_iter().filter_map(|(offset, label)| {
+            Some((layout.index(offset.into())?, 2 + offset, Item::Label(label)))
+        });
         let mut extra: Vec<_> = self
             .tags
             .into_iter()
             .map(|(at, tag)| (at + 1, 0, tag.into()))
+            .chain(tail.map(|(at, label)| (at, 1, Item::Label(label))))
             .chain(labels)
             .collect();
         extra.sort_by_key(|&(at, order, _)| (at, order));
@@ -370,8 +408,4 @@ fn instruction(code: &[Item], at: usize) -> Option<&Instruction> {
         Item::Line(line) => Some(&line.instruction),
         _ => None,
     }
-}
-
-fn offset_of(position: usize) -> i64 {
-    position as i64 * i64::from(WORD)
 }

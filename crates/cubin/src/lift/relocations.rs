@@ -4,7 +4,7 @@ use gpuasm_elf::consts;
 use gpuasm_sass::NumberKind;
 
 use super::Lifter;
-use crate::format::WORD;
+
 use crate::format::index::Parts;
 use crate::{Addend, Cubin, Error, Relocation, SymbolRef, Tag, trace};
 
@@ -17,18 +17,20 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) -> Result<
     {
         // Tables run from the end of the code to its start.
         for entry in cubin.elf.relocations(table)?.into_iter().rev() {
-            let at = (entry.offset / u64::from(WORD)) as usize;
-            let symbol = cubin
-                .symbols
-                .get(entry.symbol as usize)
-                .filter(|_| at < lifter.code.len());
-            let Some(symbol) = symbol else {
+            let word = lifter.layout.framing.word_size() as u64;
+            let offset = entry.offset % word;
+            let at = lifter.instruction_at((entry.offset - offset) as i64);
+            let (Some(at), Some(symbol)) = (at, cubin.symbols.get(entry.symbol as usize)) else {
                 let table = table.name.escape_ascii();
                 return Err(Error::Invalid(format!(
-                    "{table} is damaged: its entry for offset {:#x} is outside the code or has no symbol",
+                    "{table} is damaged: its entry for offset {:#x} is in no instruction or has no symbol",
                     entry.offset
                 )));
             };
+            if Some(symbol.section.into()) == parts.constants {
+                let (start, size) = (symbol.value as usize / 4, symbol.size as usize / 4);
+                lifter.constant_symbols.insert(at, start..start + size);
+            }
             let mut addend = entry
                 .addend
                 .filter(|&addend| addend != 0 || in_place)
@@ -68,12 +70,12 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) -> Result<
                 .map_or(SymbolRef::Index(entry.symbol), |name| {
                     SymbolRef::Name(name.into())
                 });
-            let offset = (entry.offset % u64::from(WORD)) as u32;
+
             lifter.tags.push((
                 at,
                 Tag::Relocation(Relocation {
                     kind: entry.kind,
-                    offset,
+                    offset: offset as u32,
                     symbol,
                     addend,
                 }),

@@ -1,21 +1,26 @@
 //! The `.nv.info` section of one function.
 
 use gpuasm_elf::consts;
+use gpuasm_sass::Target;
 use gpuasm_syntax::{Diagnostic, Result};
 
 use super::calls::Budget;
 use super::editor::Editor;
-use super::{Unit, declare};
+use super::{Unit, skeleton};
 use crate::format::attribute::{self, Format, LISTS, Record, id};
+use crate::format::index::BARRIER_MASK;
 use crate::format::launch;
-use crate::{Attribute, SymbolRef, Tag, Value};
+use crate::needs::Needs;
+use crate::{Attribute, Function, SymbolRef, Tag, Value};
 
 /// The attributes that ptxas gives every function, in its order.
-fn usual(sm: u32, is_kernel: bool) -> Vec<Attribute> {
-    let mut list = vec![Attribute::new(id::CUDA_API_VERSION, [declare::release(sm)])];
+fn usual(sm: u32, function: &Function, registers: u32) -> Vec<Attribute> {
+    let mut list = Vec::new();
+    list.extend((sm > 30).then(|| Attribute::new(id::CUDA_API_VERSION, [skeleton::release(sm)])));
     // Which faults of the hardware the code is marked for.
     let workarounds = match sm {
-        ..80 => Some(1),
+        ..70 => None,
+        70..80 => Some(1),
         87 => Some(2),
         80..90 => None,
         101 => Some(8),
@@ -28,18 +33,78 @@ fn usual(sm: u32, is_kernel: bool) -> Vec<Attribute> {
         ..Attribute::new(0x35, [])
     }));
     list.extend((sm >= 90).then(|| Attribute::new(id::SPARSE_MMA_MASK, [0])));
-    if is_kernel {
+    if function.is_kernel {
         list.extend(
             [id::PARAM_CBANK, id::CBANK_PARAM_SIZE, id::KPARAM_INFO].map(Attribute::derived),
         );
         list.extend(matches!(sm, 101 | 110).then(|| Attribute::new(id::RESERVED_SMEM_USED, [])));
-        list.push(Attribute::new(
-            id::MAXREG_COUNT,
-            [crate::encode::MAX_REGISTERS],
-        ));
+        if sm >= 30 {
+            let most = launch::max_registers_in_block(sm, block_size(function));
+            list.push(Attribute::new(id::MAXREG_COUNT, [most.max(registers)]));
+        }
+        list.extend(
+            (30..70)
+                .contains(&sm)
+                .then_some(
+                    [id::S2RCTAID_INSTR_OFFSETS, id::EXIT_INSTR_OFFSETS].map(Attribute::derived),
+                )
+                .into_iter()
+                .flatten(),
+        );
     }
     list.extend((sm >= 100).then(|| Attribute::new(id::VRC_CTA_INIT_COUNT, [0])));
     list
+}
+
+/// The numbers that `function` states for attribute `id`.
+fn stated(function: &Function, id: u8) -> impl Iterator<Item = u32> {
+    let attribute = function
+        .attributes
+        .iter()
+        .rfind(|attribute| attribute.id == id);
+    let values = attribute.and_then(|attribute| attribute.values.as_deref());
+    values
+        .into_iter()
+        .flatten()
+        .filter_map(|value| match value {
+            Value::Number(number) => Some(*number),
+            _ => None,
+        })
+}
+
+/// The threads of the largest block that `function` asks for; 1 if it names none.
+fn block_size(function: &Function) -> u32 {
+    let threads = |id| stated(function, id).fold(1, u32::saturating_mul);
+    threads(id::REQNTID).max(threads(id::MAX_THREADS))
+}
+
+/// Whether the `num_barriers` of a function is only its way to state what the section's flags hold.
+fn states_barriers(target: Target, function: &Function) -> bool {
+    target.sm() < 70 && function.original.is_none()
+}
+
+/// The barrier count that a function wants in the flags of its section.
+pub(super) fn stated_barriers(target: Target, function: &Function) -> u32 {
+    let count = stated(function, id::NUM_BARRIERS).next();
+    count
+        .filter(|_| states_barriers(target, function))
+        .map_or(0, |count| count.min(BARRIER_MASK as u32))
+}
+
+/// Before sm_70, the room for what overflows the warp's own stack, in the form of each target.
+///
+/// It is a bound: an entry for each thread that can wait in the kernel and in each call, and one for
+/// each instruction that pushes an address.
+fn warp_stack(sm: u32, needs: &Needs) -> Attribute {
+    const THREADS: u32 = 32;
+    const MOST_ENTRIES: u32 = 4096;
+    let entries = (needs.calls.saturating_add(1).saturating_mul(THREADS))
+        .saturating_add(needs.pushes)
+        .min(MOST_ENTRIES);
+    match sm {
+        ..30 => Attribute::new(id::SYNC_STACK, [(entries << 16) | (12 * entries), THREADS]),
+        _ => Attribute::new(id::CRS_STACK_SIZE, [16 * entries]),
+    }
 }
 
 /// A function's attributes while they are brought up to date.
@@ -80,13 +145,16 @@ fn gather(editor: &Editor, unit: &Unit, budget: Budget) -> Result<List> {
     let mut list = List(if function.original.is_some() {
         function.attributes.clone()
     } else {
-        usual(editor.target.sm(), function.is_kernel)
+        usual(editor.target.sm(), function, budget.registers.unwrap_or(0))
     });
     if function.original.is_none() {
         function
             .attributes
             .iter()
             .for_each(|attribute| list.set(attribute.clone()));
+        if states_barriers(editor.target, function) {
+            list.0.retain(|attribute| attribute.id != id::NUM_BARRIERS);
+        }
         if list.find(id::CTA_PER_CLUSTER).is_some() {
             list.require(Attribute::new(id::EXPLICIT_CLUSTER, []));
         }
@@ -106,7 +174,7 @@ fn gather(editor: &Editor, unit: &Unit, budget: Budget) -> Result<List> {
                 ..
             } => &[id::COOP_GROUP_MASK_REGIDS, id::COOP_GROUP_INSTR_OFFSETS],
             Tag::Listed { attribute, .. } => &[*attribute],
-            Tag::Targets(_) => &[id::INDIRECT_BRANCH_TARGETS],
+            Tag::Targets(_) if editor.target.sm() >= 50 => &[id::INDIRECT_BRANCH_TARGETS],
             _ => &[],
         };
         for &id in ids {
@@ -130,12 +198,18 @@ fn gather(editor: &Editor, unit: &Unit, budget: Budget) -> Result<List> {
     let Some(needs) = &unit.encoded.needs else {
         return Ok(list);
     };
+    if function.is_kernel && function.original.is_none() && needs.calls + needs.pushes > 0 {
+        list.require(warp_stack(editor.target.sm(), needs));
+    }
     // The hand-written kernels in cuBLAS list and announce no instruction, and are left that way.
     let keeps_lists = [id::EXIT_INSTR_OFFSETS, id::CUDA_API_VERSION]
         .into_iter()
         .any(|id| list.find(id).is_some());
     if function.is_kernel && keeps_lists {
         list.set(Attribute::derived(id::EXIT_INSTR_OFFSETS));
+        if !needs.block_index_reads.is_empty() {
+            list.set(Attribute::derived(id::S2RCTAID_INSTR_OFFSETS));
+        }
     }
     for &(id, value) in needs.announced.iter().filter(|_| keeps_lists) {
         list.require(Attribute::new(id, value));
@@ -177,10 +251,17 @@ pub(super) fn records(
 ) -> Result<Vec<Record<'static>>> {
     let function = unit.function;
     let mut records = Vec::new();
-    for Attribute { id, format, values } in gather(editor, unit, budget)?.0 {
+    let mut list = gather(editor, unit, budget)?;
+    let is_listed = list.find(id::CBANK_PARAM_OFFSETS).is_some();
+    let (layout, is_changed) = (unit.encoded.layout, unit.encoded.needs.is_some());
+    for Attribute { id, format, values } in list.0 {
         let value = |value: &Value| match value {
             Value::Number(number) => Ok(*number),
-            Value::Label(label) => unit.encoded.offset(*label, function.span),
+            // An attribute lists the instruction itself, also one that has moved to the start of a group.
+            Value::Label(label) => unit.encoded.offset(*label, function.span).map(|offset| {
+                let index = layout.index(offset.into()).filter(|_| is_changed);
+                index.map_or(offset, |index| layout.address(index))
+            }),
             Value::Symbol(name) => {
                 Ok(editor.symbol(&SymbolRef::Name(name.clone()), function.span)? as u32)
             }
@@ -201,6 +282,7 @@ pub(super) fn records(
                             .original
                             .as_ref()
                             .is_some_and(|original| original.linked),
+                        is_listed,
                     )
                     .map(|values| Record::new(id, format, values)),
                 );
@@ -218,14 +300,15 @@ pub(super) fn records(
 /// The values of an attribute that follows from the rest of the function; none if it is not needed.
 fn derive(editor: &Editor, unit: &Unit, id: u8) -> Result<Vec<u32>> {
     let function = unit.function;
-    let size = launch::parameter_size(&function.parameters);
-    if size > launch::MAX_PARAMETER_BYTES {
+    let (sm, size) = (
+        editor.target.sm(),
+        launch::parameter_size(&function.parameters),
+    );
+    let limit = launch::max_parameter_bytes(sm);
+    if size > limit {
         return Err(Diagnostic::error(
             function.span,
-            format!(
-                "the parameters pass the limit of {} bytes",
-                launch::MAX_PARAMETER_BYTES
-            ),
+            format!("the parameters pass the limit of {limit} bytes"),
         ));
     }
     let mut values = Vec::new();
@@ -244,12 +327,23 @@ fn derive(editor: &Editor, unit: &Unit, id: u8) -> Result<Vec<u32>> {
                 size << 16 | function.parameter_base(editor.target),
             ]);
         }
+        id::CBANK_PARAM_OFFSETS => {
+            values.extend(function.parameters.iter().map(|parameter| parameter.offset))
+        }
         id::EXIT_INSTR_OFFSETS => values.clone_from(&unit.encoded.exits),
+        id::S2RCTAID_INSTR_OFFSETS
+            if sm < 70
+                && let Some(needs) = &unit.encoded.needs =>
+        {
+            let reads = needs.block_index_reads.iter();
+            values.extend(reads.map(|&index| unit.encoded.layout.address(index)));
+        }
         _ => {
             for &(offset, span, ref tag) in &unit.encoded.tags {
                 match tag {
                     Tag::Targets(targets) if id == id::INDIRECT_BRANCH_TARGETS => {
-                        values.extend([offset, 0, targets.len() as u32]);
+                        let kind = attribute::branch_kind(sm, targets.len());
+                        values.extend([offset, kind, targets.len() as u32]);
                         targets.iter().try_for_each(|&target| {
                             unit.encoded
                                 .offset(target, span)

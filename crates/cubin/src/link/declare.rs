@@ -1,34 +1,25 @@
-//! The sections and symbols of a new file, and of new functions and variables, as ptxas makes them.
+//! The sections and symbols of new functions and variables, as ptxas makes them.
 
 use std::borrow::Cow;
 
-use gpuasm_elf::{Class, Elf, Header, Section, Symbol, consts};
+use gpuasm_elf::{Section, Symbol, consts};
 use gpuasm_syntax::{Diagnostic, Result};
 
-use super::editor::{Editor, INFO_LINK};
-use super::{Unit, dynamic_shared_symbol, error, install, shared_symbol};
-use crate::encode::CODE_ALIGNMENT;
-use crate::format::attribute::{self, Format, Record};
-use crate::format::{self, launch, section, symbol, word_bytes};
-use crate::{Program, Space, SymbolRef, Tag, Variable};
-
-/// The section of constant variables.
-pub const CONSTANTS: &str = ".nv.constant3";
+use super::editor::{Editor, info_link};
+use super::{Unit, dynamic_shared_symbol, install, shared_symbol};
+use crate::format::{launch, section, symbol};
+use crate::{Program, Space, SymbolRef, Tag, Variable, padding};
 
 const ALLOC: u64 = consts::SHF_ALLOC as u64;
 const WRITE: u64 = consts::SHF_WRITE as u64;
 
-/// The oldest CUDA release, as 10 times its number, that has the target and today's file format.
-/// Drivers and nvlink refuse files from releases after their own.
-pub fn release(sm: u32) -> u32 {
-    match sm {
-        ..75 | 101 => 129,
-        107 => 135,
-        _ => 130,
-    }
+/// The section of a bank of the file.
+pub fn bank_name(bank: u32) -> String {
+    format!(".nv.constant{bank}")
 }
 
-fn data_section(kind: u32, flags: u64, align: u64, bytes: Vec<u8>) -> Section<'static> {
+/// A section that holds `bytes`.
+pub fn data_section(kind: u32, flags: u64, align: u64, bytes: Vec<u8>) -> Section<'static> {
     Section {
         kind,
         flags,
@@ -36,146 +27,6 @@ fn data_section(kind: u32, flags: u64, align: u64, bytes: Vec<u8>) -> Section<'s
         data: Some(bytes.into()),
         ..Section::default()
     }
-}
-
-fn note(kind: u32, contents: &[u8]) -> Vec<u8> {
-    let mut note = word_bytes([12, contents.len().next_multiple_of(4) as u32, kind]);
-    note.extend(b"NVIDIA Corp\0".iter().chain(contents));
-    note.resize(note.len().next_multiple_of(4), 0);
-    note
-}
-
-/// A file that has no functions or variables yet.
-pub fn empty_file(program: &Program) -> Result<Elf<'static>> {
-    const SYMBOL_TABLE: u32 = 3;
-    const TOOL_NOTE: u32 = 4;
-    const FILE_NOTE: u32 = 5;
-    const COMPAT: u32 = 6;
-    let sm = program.target.sm();
-    let named = |name: &'static str, section| Section {
-        name: name.as_bytes().into(),
-        ..section
-    };
-    let mut header = Header::new(
-        Class::Elf64,
-        if program.relocatable {
-            consts::ET_REL
-        } else {
-            consts::ET_EXEC
-        },
-        format::MACHINE,
-    );
-    header.names_section = 1;
-    let mut sections = vec![
-        Section::default(),
-        named(
-            ".shstrtab",
-            data_section(consts::SHT_STRTAB, 0, 1, Vec::new()),
-        ),
-        named(".strtab", data_section(consts::SHT_STRTAB, 0, 1, vec![0])),
-        named(
-            ".symtab",
-            Section {
-                link: 2,
-                entry_size: 24,
-                ..data_section(consts::SHT_SYMTAB, 0, 8, vec![0; 24])
-            },
-        ),
-    ];
-    if sm < 75 {
-        // Unified textures, 64-bit addresses, and the same target for the PTX as for the code.
-        (
-            header.os_abi,
-            header.abi_version,
-            header.version,
-            header.flags,
-        ) = (format::OS_ABI_7, 7, release(sm), sm << 16 | 0x500 | sm);
-    } else {
-        // The top byte is the section of the note about the file.
-        (header.os_abi, header.abi_version, header.flags) = (
-            format::OS_ABI_8,
-            8,
-            FILE_NOTE << 24 | sm << 8 | format::CODE_ONLY,
-        );
-        // The version of the note, then offsets of the input's name and the tool's name, version, branch and arguments.
-        let mut tool = word_bytes([2, 0, 1, 8, 0, 0]);
-        tool.extend(concat!("\0gpuasm\0", env!("CARGO_PKG_VERSION"), "\0").bytes());
-        sections.push(named(
-            ".note.nv.tkinfo",
-            data_section(consts::SHT_NOTE, 0x200_0000, 4, note(2000, &tool)),
-        ));
-        let file = data_section(
-            consts::SHT_NOTE,
-            0x100_0000,
-            4,
-            note(1000, &word_bytes([sm << 16 | 2, release(sm)])),
-        );
-        let (flags, info) = if sm >= 90 {
-            (file.flags | INFO_LINK, COMPAT)
-        } else {
-            (file.flags, 0)
-        };
-        sections.push(named(
-            ".note.nv.cuinfo",
-            Section {
-                link: TOOL_NOTE,
-                flags,
-                info,
-                ..file
-            },
-        ));
-    }
-    if sm >= 90 {
-        let accelerated = program.target.name().ends_with('a');
-        // After the mark of an `a` target: no internal target, the base class of instructions, and no first-version tensor maps.
-        let records = [
-            (format::COMPAT_ACCELERATOR, accelerated.into()),
-            (0xc, 0),
-            (2, 1),
-            (3, 0),
-        ]
-        .map(|(id, value)| Record::new(id, Format::Byte, [value]));
-        sections.push(named(
-            ".nv.compat",
-            data_section(
-                section::COMPAT,
-                0,
-                4,
-                attribute::write(&records).unwrap_or_default(),
-            ),
-        ));
-    }
-    sections.push(named(
-        ".nv.info",
-        Section {
-            link: SYMBOL_TABLE,
-            ..data_section(section::INFO, 0, 4, Vec::new())
-        },
-    ));
-    let lists = word_bytes((1..=4).flat_map(|list| [0, 0u32.wrapping_sub(list)]));
-    sections.push(named(
-        ".nv.callgraph",
-        Section {
-            link: SYMBOL_TABLE,
-            entry_size: 8,
-            ..data_section(section::CALL_GRAPH, 0, 4, lists)
-        },
-    ));
-    // The layout makes the program headers of a file that has any.
-    let segments = if program.relocatable {
-        Vec::new()
-    } else {
-        vec![Default::default()]
-    };
-    let mut elf = Elf {
-        header,
-        sections,
-        segments,
-        ..Elf::default()
-    };
-    elf.name_sections();
-    elf.lay_out().map_err(error)?;
-    Ok(elf)
 }
 
 /// The type of a section: relocatable files have a `special` one where others have a `plain` one.
@@ -189,7 +40,11 @@ fn kind(editor: &Editor, special: u32, plain: u32) -> u32 {
 
 /// A constant bank of the function in section `code`, or of the file.
 pub fn bank(editor: &Editor, number: u32, code: usize) -> Section<'static> {
-    let flags = if code == 0 { ALLOC } else { ALLOC | INFO_LINK };
+    let flags = if code == 0 {
+        ALLOC
+    } else {
+        ALLOC | info_link(&editor.elf.header)
+    };
     Section {
         info: code as u32,
         ..data_section(
@@ -212,7 +67,7 @@ pub(super) fn missing(editor: &mut Editor, program: &Program, units: &mut [Unit]
     let places = program
         .variables
         .iter()
-        .map(|variable| place(editor, variable, &mut homes))
+        .map(|variable| place(editor, variable, program.constant_bank, &mut homes))
         .collect::<Result<Vec<_>>>()?;
     if is_new_file {
         editor.elf.sections[editor.symbol_table].info = editor.symbols.len() as u32;
@@ -332,7 +187,7 @@ fn sections(editor: &mut Editor, unit: &mut Unit) -> Result<()> {
         let code = data_section(
             consts::SHT_PROGBITS,
             flags,
-            CODE_ALIGNMENT as u64,
+            padding::alignment(editor.target.sm()),
             Vec::new(),
         );
         parts.code = editor.add_section(
@@ -352,13 +207,27 @@ fn sections(editor: &mut Editor, unit: &mut Unit) -> Result<()> {
         }
     }
     if parts.constants.is_none() && function.constants.is_some() {
+        let number = launch::function_bank(editor.target.sm());
         let section = editor.add_section(
-            ".nv.constant2.",
+            &(bank_name(number) + "."),
             name,
-            bank(editor, launch::FUNCTION_BANK, parts.code),
+            bank(editor, number, parts.code),
         )?;
         editor.add_section_symbol(section)?;
         parts.constants = Some(section);
+    }
+    if parts.local.is_none() && function.fixed_local > 0 {
+        let local = Section {
+            kind: kind(editor, section::LOCAL, consts::SHT_NOBITS),
+            flags: WRITE | ALLOC | info_link(&editor.elf.header),
+            info: parts.code as u32,
+            size: function.fixed_local.into(),
+            align: 4,
+            ..Section::default()
+        };
+        let section = editor.add_section(".nv.local.", name, local)?;
+        editor.add_section_symbol(section)?;
+        parts.local = Some(section);
     }
     if let (None, Some(shared)) = (parts.shared, function.shared) {
         let kind = kind(editor, section::SHARED, consts::SHT_NOBITS);
@@ -367,7 +236,7 @@ fn sections(editor: &mut Editor, unit: &mut Unit) -> Result<()> {
             name,
             Section {
                 kind,
-                flags: WRITE | ALLOC | INFO_LINK,
+                flags: WRITE | ALLOC | info_link(&editor.elf.header),
                 info: parts.code as u32,
                 ..Section::default()
             },
@@ -393,6 +262,7 @@ fn sections(editor: &mut Editor, unit: &mut Unit) -> Result<()> {
 fn place(
     editor: &mut Editor,
     variable: &Variable,
+    constant_bank: u32,
     homes: &mut [Option<usize>; 3],
 ) -> Result<(usize, u64)> {
     let Some(bytes) = &variable.bytes else {
@@ -405,8 +275,9 @@ fn place(
         data,
         ..Section::default()
     };
+    let constants = bank_name(constant_bank);
     let (home, name, empty) = match variable.space {
-        Space::Constant => (0, CONSTANTS, bank(editor, launch::VARIABLE_BANK, 0)),
+        Space::Constant => (0, &*constants, bank(editor, constant_bank, 0)),
         Space::Global if is_zero => (
             1,
             ".nv.global",

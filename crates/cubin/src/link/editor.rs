@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use gpuasm_elf::{Elf, Section, Symbol, consts};
+use gpuasm_elf::{Elf, Header, Section, Symbol, consts};
 use gpuasm_sass::Target;
 use gpuasm_syntax::{Diagnostic, Result, Span};
 use rustc_hash::FxHashMap;
@@ -10,10 +10,42 @@ use rustc_hash::FxHashMap;
 use super::error;
 use crate::SymbolRef;
 use crate::format::attribute::{self, Format, Record};
-use crate::format::{index, section};
+use crate::format::{self, index, section};
 
 /// `SHF_INFO_LINK`: `sh_info` is a section.
 pub const INFO_LINK: u64 = consts::SHF_INFO_LINK as u64;
+
+/// That flag, in a file that is late enough to use it.
+pub fn info_link(header: &Header) -> u64 {
+    if format::sm(header) < 50 {
+        0
+    } else {
+        INFO_LINK
+    }
+}
+
+/// An empty section of attributes, for the code in section `owner` or, with 0, for the file.
+pub fn attribute_section(header: &Header, symbol_table: u32, owner: u32) -> Section<'static> {
+    let section = Section {
+        kind: section::INFO,
+        flags: if owner == 0 { 0 } else { info_link(header) },
+        link: symbol_table,
+        info: owner,
+        align: 4,
+        data: Some(Cow::default()),
+        ..Section::default()
+    };
+    if header.abi_version > format::FERMI_ABI {
+        return section;
+    }
+    Section {
+        kind: consts::SHT_PROGBITS,
+        flags: consts::SHF_ALLOC.into(),
+        link: 0,
+        align: 1,
+        ..section
+    }
+}
 
 pub struct Editor<'b> {
     /// The file as it was.
@@ -214,16 +246,7 @@ impl<'b> Editor<'b> {
 
     /// A section of attributes, for the code in section `owner` or for the file.
     pub fn attribute_section(&self, owner: usize) -> Section<'b> {
-        let flags = if owner == 0 { 0 } else { INFO_LINK };
-        Section {
-            kind: section::INFO,
-            flags,
-            link: self.symbol_table as u32,
-            info: owner as u32,
-            align: 4,
-            data: Some(Cow::default()),
-            ..Section::default()
-        }
+        attribute_section(&self.elf.header, self.symbol_table as u32, owner as u32)
     }
 
     /// A table of relocations for section `owner`.
@@ -235,7 +258,7 @@ impl<'b> Editor<'b> {
             } else {
                 consts::SHT_REL
             },
-            flags: INFO_LINK,
+            flags: info_link(&self.elf.header),
             link: self.symbol_table as u32,
             info: owner as u32,
             align: class.word_size(),

@@ -1,7 +1,7 @@
 //! Fills the sections of one function.
 
 use gpuasm_elf::{Relocation, consts};
-use gpuasm_sass::NumberKind;
+use gpuasm_sass::{NumberKind, Target};
 use gpuasm_syntax::{Diagnostic, Result};
 
 use super::calls::Budget;
@@ -9,7 +9,8 @@ use super::editor::Editor;
 use super::{Unit, attributes, error};
 use crate::format::attribute::{self, id};
 use crate::format::index::{BARRIER_MASK, BARRIER_SHIFT, SYMBOL_BITS};
-use crate::format::{code_words, is_relocations, launch};
+use crate::format::{is_relocations, launch};
+use crate::layout::first_word;
 use crate::{Addend, Tag, Variable, trace};
 
 pub(super) fn function(editor: &mut Editor, unit: &mut Unit, mut budget: Budget) -> Result<()> {
@@ -21,6 +22,9 @@ pub(super) fn function(editor: &mut Editor, unit: &mut Unit, mut budget: Budget)
     let flags = &mut editor.elf.sections[unit.parts.code].flags;
     let in_flags = *flags >> BARRIER_SHIFT & BARRIER_MASK;
     if editor.elf.header.abi_version < 8 || in_flags > 0 {
+        budget.barriers = budget
+            .barriers
+            .max(attributes::stated_barriers(editor.target, function));
         *flags += u64::from(std::mem::take(&mut budget.barriers)).saturating_sub(in_flags)
             << BARRIER_SHIFT;
     }
@@ -63,7 +67,13 @@ pub fn counts(editor: &mut Editor, symbol: usize, code: usize, budget: Budget, i
     let Some(registers) = budget.registers else {
         return;
     };
-    editor.set_count(id::REGCOUNT, symbol, registers, is_new);
+    // The attribute is younger than the last release for sm_30.
+    editor.set_count(
+        id::REGCOUNT,
+        symbol,
+        registers,
+        is_new && editor.target.sm() > 30,
+    );
     let in_header = is_new && editor.target.sm() < 90;
     if let Some(code) = editor
         .elf
@@ -77,13 +87,15 @@ pub fn counts(editor: &mut Editor, symbol: usize, code: usize, budget: Budget, i
 
 /// A disassembled kernel can be put into another file only if it leaves no constants behind.
 fn require_banks(editor: &Editor, unit: &Unit) -> Result<()> {
-    for instruction in code_words(&unit.encoded.code).filter_map(|word| editor.target.decode(word))
-    {
+    let sm = editor.target.sm();
+    let of_file = [launch::variable_bank(sm), launch::address_bank(sm)].map(i64::from);
+    let words = unit.encoded.layout.words(&unit.encoded.code);
+    for instruction in words.filter_map(|word| editor.target.decode(word)) {
         let Some(bank) = trace::number(&instruction, NumberKind::Bank).map(|bank| bank.value)
         else {
             continue;
         };
-        if matches!(bank, 3 | 4)
+        if of_file.contains(&bank)
             && editor
                 .elf
                 .section_named(format!(".nv.constant{bank}"))
@@ -166,10 +178,14 @@ fn memory(editor: &mut Editor, unit: &Unit) -> Result<()> {
                     Diagnostic::error(function.span, "a label lies outside the constants")
                 })? = unit.encoded.offset(label, function.span)?.to_le_bytes();
             }
+            fill_relative_tables(editor.target, unit, &mut bytes)?;
             editor.set(section, bytes);
         }
         (Some(section), None) => editor.set(section, Vec::new()),
         _ => {}
+    }
+    if function.constants.is_none() {
+        fill_relative_tables(editor.target, unit, &mut [])?;
     }
     if let (Some(section), Some(shared)) = (parts.shared, function.shared) {
         let (size, align) = (shared.size.into(), shared.align.into());
@@ -182,6 +198,42 @@ fn memory(editor: &mut Editor, unit: &Unit) -> Result<()> {
             );
         }
         (section.size, section.align) = (size, align);
+    }
+    Ok(())
+}
+
+/// Writes the targets of each branch such as `BRX c[0x10][R4]` into its table, as distances from the
+/// instruction after it.
+fn fill_relative_tables(target: Target, unit: &Unit, constants: &mut [u8]) -> Result<()> {
+    let encoded = &unit.encoded;
+    for &(address, span, ref tag) in encoded.tags.iter().filter(|_| target.sm() < 70) {
+        let Tag::Targets(targets) = tag else {
+            continue;
+        };
+        let word = first_word(&encoded.code[address as usize..]);
+        let branch = target.decode(target.framing().unscheduled(word));
+        let branch = branch.filter(|branch| branch.mnemonic() == "BRX");
+        let Some(start) = branch.as_ref().and_then(trace::own_constant) else {
+            continue;
+        };
+        let origin = address + target.framing().word_size() as u32;
+        let table = constants
+            .as_chunks_mut()
+            .0
+            .get_mut(start..start + targets.len());
+        let table = table.ok_or_else(|| {
+            Diagnostic::error(
+                span,
+                "the table of this branch passes the end of the function's constants",
+            )
+            .with_help("make room for it after `.constants`, with 4 bytes for each target")
+        })?;
+        for (entry, &label) in table.iter_mut().zip(targets) {
+            *entry = encoded
+                .offset(label, span)?
+                .wrapping_sub(origin)
+                .to_le_bytes();
+        }
     }
     Ok(())
 }

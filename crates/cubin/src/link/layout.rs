@@ -1,10 +1,11 @@
-//! The last steps: the second form, the order of the sections, and the program headers.
+//! The last steps: the second form, and the order and places of the sections.
 
-use gpuasm_elf::{Elf, Section, Segment, consts};
+use gpuasm_elf::{Elf, consts};
 use gpuasm_syntax::Result;
 
 use super::editor::{Editor, INFO_LINK};
 use super::error;
+use super::segments::{self, has, owner};
 use crate::format::{self, is_relocations, is_second_form};
 
 /// The bytes of the file. `second_form` is the checksum under which its second form is valid.
@@ -21,33 +22,52 @@ pub(super) fn finish(mut editor: Editor, second_form: Option<u32>) -> Result<Vec
         }
     }
     if count > editor.base.sections.len() {
-        order.sort_by_key(|&index| rank(&editor.elf.sections[index], editor.target.sm()));
+        order.sort_by_key(|&index| rank(&editor.elf, index));
     }
     if !order.iter().copied().eq(0..count) {
         renumber(&mut editor, &order)?;
     }
     let mut elf = editor.elf;
     if editor.is_reshaped {
-        lay_out(&mut elf, editor.target.sm())?;
+        let has_segments = !std::mem::take(&mut elf.segments).is_empty();
+        elf.lay_out().map_err(error)?;
+        if has_segments {
+            segments::add(&mut elf);
+        }
     } else {
         elf.reflow().map_err(error)?;
     }
     elf.to_bytes().map_err(error)
 }
 
-fn has(section: &Section, flag: u32) -> bool {
-    section.flags & u64::from(flag) != 0
-}
-
-/// Where ptxas puts a section, which keeps those that one program header covers together.
-fn rank(section: &Section, sm: u32) -> u8 {
-    match section {
-        _ if !has(section, consts::SHF_ALLOC) => 0,
-        _ if has(section, consts::SHF_EXECINSTR) => 2,
+/// Where ptxas puts a section, which keeps those that one program header covers together. CUDA 4
+/// puts those of each function together, and the file's own last.
+fn rank(elf: &Elf, index: usize) -> (usize, u8) {
+    let (section, is_fermi) = (
+        &elf.sections[index],
+        elf.header.abi_version <= format::FERMI_ABI,
+    );
+    let rank = match section {
+        _ if !has(section, consts::SHF_ALLOC) => return (0, 0),
+        _ if has(section, consts::SHF_EXECINSTR) => {
+            if is_fermi {
+                0
+            } else {
+                2
+            }
+        }
         _ if has(section, consts::SHF_WRITE) => 3 + u8::from(section.data.is_none()),
-        _ if sm >= 90 && section.name.starts_with(b".nv.constant0.") => 5,
+        _ if format::is_attributes(section) => {
+            if section.info == 0 {
+                5
+            } else {
+                2
+            }
+        }
+        _ if format::sm(&elf.header) >= 90 && section.name.starts_with(b".nv.constant0.") => 5,
         _ => 1,
-    }
+    };
+    (owner(elf, index).unwrap_or(usize::MAX), rank)
 }
 
 /// Keeps the sections of `order`, in that order, and updates all that holds their numbers.
@@ -83,81 +103,5 @@ fn renumber(editor: &mut Editor, order: &[usize]) -> Result<()> {
         header.flags = moved(header.flags >> 24).min(0xff) << 24 | header.flags & 0xff_ffff;
     }
     editor.is_reshaped = true;
-    Ok(())
-}
-
-/// Places all sections afresh, and covers them with program headers if the file has any.
-fn lay_out(elf: &mut Elf, sm: u32) -> Result<()> {
-    let has_segments = !std::mem::take(&mut elf.segments).is_empty();
-    elf.lay_out().map_err(error)?;
-    if !has_segments {
-        return Ok(());
-    }
-    // Before sm_90 constants share a segment with the code.
-    let read_only = if sm < 90 {
-        consts::PF_R | consts::PF_X
-    } else {
-        consts::PF_R
-    };
-    let rights = |section: &Section| match section {
-        _ if !has(section, consts::SHF_ALLOC) || is_second_form(section) => 0,
-        _ if has(section, consts::SHF_WRITE) => consts::PF_R | consts::PF_W,
-        _ if has(section, consts::SHF_EXECINSTR) => consts::PF_R | consts::PF_X,
-        _ => read_only,
-    };
-    let segment = |kind, flags, offset, file_size, memory_size| Segment {
-        kind,
-        flags,
-        offset,
-        file_size,
-        memory_size,
-        align: 8,
-        ..Segment::default()
-    };
-    let mut segments = Vec::new();
-    for run in elf
-        .sections
-        .chunk_by(|a, b| rights(a) == rights(b))
-        .filter(|run| rights(&run[0]) != 0)
-    {
-        let start = run[0].offset;
-        let end = run
-            .iter()
-            .filter(|section| section.data.is_some())
-            .map(|section| section.offset + section.size)
-            .max()
-            .unwrap_or(start);
-        let append = |size: u64, section: &Section| {
-            size.checked_next_multiple_of(section.align.max(1))
-                .unwrap_or(size)
-                .saturating_add(section.size)
-        };
-        let memory_size = run
-            .iter()
-            .filter(|section| section.data.is_none())
-            .fold(end.saturating_sub(start), append);
-        segments.push(segment(
-            consts::PT_LOAD,
-            rights(&run[0]),
-            start,
-            end.saturating_sub(start),
-            memory_size,
-        ));
-    }
-    let class = elf.header.class;
-    let (table, size) = (
-        elf.size,
-        (segments.len() as u64 + 2) * class.segment_header_size(),
-    );
-    segments.insert(
-        if sm < 90 { segments.len() } else { 0 },
-        segment(consts::PT_LOAD, read_only, table, size, size),
-    );
-    segments.insert(0, segment(consts::PT_PHDR, read_only, table, size, size));
-    (
-        elf.segments,
-        elf.header.segment_table,
-        elf.header.segment_entry_size,
-    ) = (segments, table, class.segment_header_size() as u16);
     Ok(())
 }

@@ -11,6 +11,8 @@ mod editor;
 mod install;
 mod layout;
 mod moves;
+mod segments;
+mod skeleton;
 
 use std::borrow::Cow;
 
@@ -38,10 +40,11 @@ pub(crate) fn dynamic_shared_symbol() -> &'static [u8] {
 impl Program {
     /// The constant variables that this program defines, each with its offset in the bank.
     pub fn constant_offsets(&self) -> impl Iterator<Item = (&Variable, u32)> {
-        let bank = self
-            .container
-            .as_ref()
-            .and_then(|container| container.elf.section_named(declare::CONSTANTS));
+        let bank = self.container.as_ref().and_then(|container| {
+            container
+                .elf
+                .section_named(declare::bank_name(self.constant_bank))
+        });
         let mut end = bank.map_or(0, |(_, bank)| bank.bytes().len() as u64);
         self.variables
             .iter()
@@ -80,7 +83,7 @@ pub(crate) fn encode_all(program: &Program) -> Result<Vec<Encoded>, Vec<Diagnost
 
 /// Encodes a function that leaves nothing open.
 pub(crate) fn encode_complete(target: Target, mut function: Cow<Function>) -> Result<Encoded> {
-    if !returns::agree(&function) {
+    if !returns::agree(target, &function) {
         returns::equalise(target, function.to_mut())?;
     }
     encode::function(target, &function)
@@ -90,7 +93,7 @@ pub(crate) fn encode_complete(target: Target, mut function: Cow<Function>) -> Re
 pub(crate) fn program(program: &Program, code: Vec<Encoded>) -> Result<Vec<u8>> {
     match &program.container {
         Some(container) => write(program, &container.elf, code, container.second_form, false),
-        None => write(program, &declare::empty_file(program)?, code, None, false),
+        None => write(program, &skeleton::empty_file(program)?, code, None, false),
     }
 }
 

@@ -1,10 +1,10 @@
 //! Operands that are addresses: they become references to labels, or relocations.
 
-use gpuasm_sass::{Instruction, Number, NumberKind};
+use gpuasm_sass::{Number, NumberKind};
 use gpuasm_syntax::{Diagnostic, Result, Scope, Value};
 
 use super::body::Body;
-use crate::format::relocation;
+use crate::format::relocation::{self, Half};
 use crate::{Addend, Label, Line, Relocation, Space, SymbolRef, trace};
 
 /// Stands for an address that is filled in later. It fits every field that can hold one, and shows
@@ -21,10 +21,10 @@ pub enum Pending<'t> {
     Symbol {
         name: Vec<u8>,
         addend: i64,
-        half: Option<u32>,
+        half: Option<Half>,
     },
     /// One half of the address of a label of this function.
-    CodeHalf(Value<'t>, u32),
+    CodeHalf(Value<'t>, Half),
 }
 
 /// Ties the operand `text` of `line` to its label, or returns its relocation.
@@ -86,14 +86,18 @@ pub fn settle(
     if let Some(branch) = branch {
         if name != body.draft.function.name || addend.is_some() || half.is_some() {
             return Err(undefined.unwrap_or_else(|| {
-                Diagnostic::error(text, "a relative branch cannot leave its function")
-                    .with_help("call another function with CALL.ABS")
+                Diagnostic::error(text, "a relative branch cannot leave its function").with_help(
+                    match body.draft.target.sm() {
+                        ..70 => "call another function with JCAL",
+                        _ => "call another function with CALL.ABS",
+                    },
+                )
             }));
         }
         point(line, branch, Label::START, -i64::from(body.offset));
         return Ok(None);
     }
-    let is_call = matches!(instruction.mnemonic(), "CALL" | "JMP");
+    let is_call = trace::takes_function(&instruction);
     // A function of the file that is being patched need not be in the source.
     if let Some(error) = undefined.filter(|_| !is_call) {
         return Err(error);
@@ -109,36 +113,21 @@ pub fn settle(
         .with_number(number.id, PLACEHOLDER)
         .unwrap_or(instruction);
     let cleared = instruction.with_number(number.id, 0);
-    let kind = match (
-        half,
-        number.kind,
-        cleared.and_then(|cleared| lowest_bit(instruction, cleared, number)),
-    ) {
-        (None, ..) if is_call => relocation::call(body.draft.target.sm()),
-        (Some(half), NumberKind::Integer, Some(32))
-            if !matches!(space, Some(Space::Constant | Space::Shared)) =>
-        {
-            half
-        }
-        (None, ..) if matches!(space, Some(Space::Global | Space::Code)) => {
+    let kind = match (half, space) {
+        (None, _) if is_call => Some(relocation::call(body.draft.target.sm())),
+        (Some(_), Some(Space::Constant | Space::Shared)) => None,
+        (None, Some(Space::Global | Space::Code)) if body.globals.address_bits > 32 => {
             return Err(
                 Diagnostic::error(text, "this address has 64 bits").with_help(format!(
                     "move `32@lo({text})` and `32@hi({text})` into a pair of registers"
                 )),
             );
         }
-        (None, NumberKind::Integer, Some(32)) => relocation::ABS32_32,
-        (None, NumberKind::AddressOffset, Some(40)) => relocation::ABS24_40,
-        (None, NumberKind::ConstantOffset, Some(40)) => relocation::CONST_FIELD19_40,
-        (None, NumberKind::ConstantOffset, Some(38)) => relocation::CONST_FIELD21_38,
-        (None, NumberKind::ConstantOffset, Some(37)) => relocation::CONST_FIELD22_37,
-        _ => {
-            return Err(Diagnostic::error(
-                text,
-                "no relocation can put this address into this operand",
-            ));
-        }
+        _ => relocation::for_operand(&instruction, number, half),
     };
+    let kind = kind.ok_or_else(|| {
+        Diagnostic::error(text, "no relocation can put this address into this operand")
+    })?;
     line.instruction = cleared.unwrap_or(instruction);
     // The linker puts in the bank as well.
     if let Some(bank) = instruction
@@ -161,20 +150,12 @@ pub fn settle(
 /// Makes the relative `number` of `line` refer to `label`, which is `distance` bytes away.
 fn point(line: &mut Line, number: Number, label: Label, distance: i64) {
     line.reference = Some((number.id, label));
-    let pointed = line
-        .instruction
-        .with_number(number.id, distance - trace::origin_of(number));
+    let pointed = line.instruction.with_number(
+        number.id,
+        distance - trace::origin_of(&line.instruction, number),
+    );
     // Keeps the form, and so the meaning of the id, where a zero would be left out of the text.
     line.instruction = pointed
         .filter(|pointed| pointed.form() == line.instruction.form())
         .unwrap_or(line.instruction);
-}
-
-/// Where the field of `number` starts, given an instruction with the placeholder in it and one with zero.
-fn lowest_bit(holding: Instruction, cleared: Instruction, number: Number) -> Option<u32> {
-    let bit = (holding.word() ^ cleared.word()).trailing_zeros();
-    // Only the instructions that load constants address them by the byte.
-    let counts_words = number.kind == NumberKind::ConstantOffset
-        && !matches!(cleared.mnemonic(), "LDC" | "ULDC" | "LDCU");
-    (bit + if counts_words { 2 } else { 0 }).checked_sub(PLACEHOLDER.trailing_zeros())
 }

@@ -1,5 +1,6 @@
 //! The second pass over a function: instructions, tags and attributes.
 
+use gpuasm_sass::Framing;
 use gpuasm_syntax::limits::MAX_ERRORS;
 use gpuasm_syntax::{Diagnostic, Place, Result, Scope, Symbols, Term, unescape_name};
 
@@ -8,10 +9,9 @@ use super::attributes;
 use super::declarations::{Draft, Entry, Kind};
 use super::operands::{self, Globals};
 use crate::format::attribute::{self, id};
-use crate::format::{WORD, relocation};
-use crate::{
-    Addend, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, complete, encode,
-};
+use crate::format::{launch, relocation};
+use crate::program::LabelName;
+use crate::{Addend, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, complete};
 
 /// Parses and completes a function. Returns it with its warnings.
 pub fn function<'a>(
@@ -24,6 +24,7 @@ pub fn function<'a>(
     draft.round_shared_memory();
     let mut body = Body {
         items: Vec::with_capacity(entries.len()),
+        count: 0,
         offset: 0,
         unplaced: Vec::new(),
         draft,
@@ -31,6 +32,7 @@ pub fn function<'a>(
     };
     let mut errors = Vec::new();
     for entry in entries {
+        body.offset = body.draft.layout.address(body.count);
         let scope = symbols.at(entry.moment).with_dot(Place {
             section: body.draft.number,
             offset: body.offset.into(),
@@ -40,7 +42,7 @@ pub fn function<'a>(
             break;
         }
         if matches!(entry.kind, Kind::Instruction | Kind::Word) {
-            body.offset += WORD;
+            body.count += 1;
         }
     }
     if !errors.is_empty() {
@@ -53,10 +55,11 @@ pub struct Body<'g, 'a> {
     pub draft: Draft<'a>,
     pub globals: &'g Globals,
     pub items: Vec<Item>,
-    /// The offset of the statement that is being parsed.
+    /// The instructions before the statement that is being parsed, and the address of the next.
+    pub count: usize,
     pub offset: u32,
-    /// Labels for addresses that were written as a sum, with their offsets.
-    unplaced: Vec<(u32, Label)>,
+    /// Labels for addresses that were written as a sum, with their positions.
+    unplaced: Vec<(usize, Label)>,
 }
 
 impl<'a> Body<'_, 'a> {
@@ -66,7 +69,10 @@ impl<'a> Body<'_, 'a> {
         let item = match entry.kind {
             Kind::Instruction => return operands::instruction(self, entry.text, scope),
             Kind::Word => {
-                let word = word(entry.text, scope)?;
+                let word = match self.draft.layout.framing {
+                    Framing::Volta => word(entry.text, scope)?,
+                    framing => widened_word(framing, &mut arguments())?,
+                };
                 let line = |instruction| {
                     Item::Line(Line {
                         has_control: true,
@@ -81,6 +87,11 @@ impl<'a> Body<'_, 'a> {
             }
             Kind::Label(label) => Item::Label(label),
             Kind::LabelTag(label) => Tag::Label(label).into(),
+            Kind::Spare => {
+                let mut arguments = arguments();
+                let bits = arguments.number()?;
+                arguments.cursor.end().map(|()| Tag::Spare(bits))?.into()
+            }
             Kind::Listed => listed(&mut arguments())?.into(),
             Kind::Relocation => Tag::Relocation(self.relocation(&mut arguments())?).into(),
             Kind::Return if entry.text.is_empty() => Tag::Return(None).into(),
@@ -149,20 +160,24 @@ impl<'a> Body<'_, 'a> {
         let place = scope
             .place(term)
             .ok_or_else(|| scope.not_constant(value, text))?;
-        let offset = u32::try_from(value.number.wrapping_add_unsigned(place.offset)).ok();
-        let offset = offset.filter(|offset| {
-            place.section == self.draft.number && offset % WORD == 0 && *offset <= self.draft.size
+        let (layout, offset) = (
+            self.draft.layout,
+            value.number.wrapping_add_unsigned(place.offset),
+        );
+        let position = layout.index(offset).filter(|_| {
+            place.section == self.draft.number && offset <= layout.start(self.draft.count).into()
         });
-        let label = self.draft.function.new_label();
-        self.unplaced.push((
-            offset.ok_or_else(|| {
-                Diagnostic::error(
-                    text,
-                    "this is not the address of an instruction of this function",
-                )
-            })?,
-            label,
-        ));
+        let position = position.ok_or_else(|| {
+            Diagnostic::error(
+                text,
+                "this is not the address of an instruction of this function",
+            )
+        })?;
+        let label = self.draft.function.add_label(LabelName {
+            skips_control_word: layout.follows_control_word(offset as u32),
+            ..LabelName::default()
+        });
+        self.unplaced.push((position, label));
         Ok(label)
     }
 
@@ -246,15 +261,15 @@ impl<'a> Body<'_, 'a> {
         } = self;
         function.body = items;
         if !unplaced.is_empty() {
-            unplaced.sort_by_key(|&(offset, _)| offset);
-            let (mut unplaced, mut offset) = (unplaced.into_iter().peekable(), 0);
+            unplaced.sort_by_key(|&(position, _)| position);
+            let (mut unplaced, mut position) = (unplaced.into_iter().peekable(), 0);
             for item in std::mem::take(&mut function.body) {
                 if matches!(item, Item::Line(_) | Item::Word(_)) {
                     function.body.extend(
-                        std::iter::from_fn(|| unplaced.next_if(|next| next.0 == offset))
+                        std::iter::from_fn(|| unplaced.next_if(|next| next.0 == position))
                             .map(|(_, label)| Item::Label(label)),
                     );
-                    offset += WORD;
+                    position += 1;
                 }
                 function.body.push(item);
             }
@@ -277,13 +292,11 @@ impl<'a> Body<'_, 'a> {
                     .with_label(first.1, "first given here"),
             );
         }
-        if let Some((count, text)) = first.filter(|count| count.0 > encode::MAX_REGISTERS) {
+        let most = launch::max_registers(target.sm());
+        if let Some((count, text)) = first.filter(|count| count.0 > most) {
             return Err(Diagnostic::error(
                 *text,
-                format!(
-                    "a thread has at most {} registers, not {count}",
-                    encode::MAX_REGISTERS
-                ),
+                format!("a thread has at most {most} registers, not {count}"),
             ));
         }
         function.registers = first.map(|count| count.0).or(original);
@@ -304,6 +317,18 @@ fn word<'a>(text: &'a str, scope: Scope<'_, 'a>) -> Result<u128> {
             .map_err(|_| Diagnostic::error(text, "an instruction has 1 to 32 hexadecimal digits")),
         None => Ok((scope.constant(text)? as u64).into()),
     }
+}
+
+/// The arguments of `.inst` where instructions have 64 bits: those, and their share of a control word.
+fn widened_word(framing: Framing, arguments: &mut Arguments) -> Result<u128> {
+    let instruction = arguments.number()?;
+    let word = if framing != Framing::BARE && arguments.cursor.eat(b',') {
+        let (_, most) = framing.split(u128::MAX);
+        framing.widen(instruction, arguments.within(0..=most, "the control bits")?)
+    } else {
+        framing.unscheduled(instruction)
+    };
+    arguments.cursor.end().map(|()| word)
 }
 
 /// `.tag NAME, VALUE, ...`

@@ -1,6 +1,6 @@
 //! The first pass over a function: declarations, and the place of each statement.
 
-use gpuasm_sass::Target;
+use gpuasm_sass::{Framing, Target};
 use gpuasm_syntax::data::Fixup;
 use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 use gpuasm_syntax::{Cursor, Diagnostic, LabelId, Moment, Place, Reader, Result, unescape_name};
@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 use super::arguments::{Arguments, PARAMETER_TYPES, lookup};
 use super::registers;
 
-use crate::format::{WORD, attribute, launch};
+use crate::format::{attribute, launch};
+use crate::layout::Layout;
 use crate::program::LabelName;
 use crate::{Data, Function, Label, Memory, Original};
 
@@ -36,6 +37,8 @@ pub const DIRECTIVES: &[&str] = &[
     ".maxclusterrank",
     ".maxnreg",
     ".inst",
+    ".bare",
+    ".spare",
     ".tag",
     ".targets",
     ".return",
@@ -64,6 +67,7 @@ pub enum Kind {
     Targets,
     Return,
     Relocation,
+    Spare,
     /// `.attribute`, or the directive of the attribute with this number.
     Attribute(Option<u8>),
 }
@@ -98,12 +102,21 @@ pub struct Draft<'a> {
     pub counts: Vec<(u32, &'a str)>,
     /// What is still unknown in its constants.
     pub fixups: Vec<Fixup<'a>>,
-    pub size: u32,
+    pub layout: Layout,
+    /// The instructions so far.
+    pub count: usize,
     relocatable: bool,
+    raw: bool,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(target: Target, function: Function, number: u32, relocatable: bool) -> Self {
+    pub fn new(
+        target: Target,
+        function: Function,
+        number: u32,
+        relocatable: bool,
+        raw: bool,
+    ) -> Self {
         let (labels, names) = Default::default();
         Draft {
             target,
@@ -114,8 +127,10 @@ impl<'a> Draft<'a> {
             names,
             counts: Vec::new(),
             fixups: Vec::new(),
-            size: 0,
+            layout: Layout::usual(target),
+            count: 0,
             relocatable,
+            raw,
         }
     }
 
@@ -130,7 +145,11 @@ impl<'a> Draft<'a> {
 
     #[inline]
     fn push_code(&mut self, kind: Kind, text: &'a str, reader: &mut Reader) -> Result<()> {
-        if self.size as usize >= MAX_OUTPUT_BYTES {
+        if self.count == 0 && self.layout.framing == Framing::Schi {
+            self.notice_bare_code(kind, text);
+        }
+        let size = self.layout.start(self.count + 1);
+        if size as usize > MAX_OUTPUT_BYTES {
             reader.stop();
             return Err(Diagnostic::error(
                 text,
@@ -138,11 +157,54 @@ impl<'a> Draft<'a> {
             ));
         }
         self.push(kind, text, reader);
-        self.size += WORD;
+        self.count += 1;
         reader.set_dot(Place {
             section: self.number,
-            offset: self.size.into(),
+            offset: size.into(),
         });
+        Ok(())
+    }
+
+    /// Code for sm_30 has no control words if its first line is one itself, or with `--raw` if that
+    /// line has nothing to go into one.
+    fn notice_bare_code(&mut self, kind: Kind, first: &str) {
+        let is_scheduled = match kind {
+            Kind::Word => first.contains(','),
+            _ => first.starts_with('['),
+        };
+        let is_control_word = first
+            .get(..4)
+            .is_some_and(|start| start.eq_ignore_ascii_case("SCHI"));
+        if is_control_word || self.raw && !is_scheduled {
+            self.start_bare_code();
+        }
+    }
+
+    fn start_bare_code(&mut self) {
+        (self.function.bare, self.layout) = (Some(Label::START), self.layout.bare_from(0));
+    }
+
+    /// `.bare`
+    fn bare(&mut self, name: &'a str, reader: &Reader) -> Result<()> {
+        if self.layout.framing == Framing::Volta {
+            return Err(Diagnostic::error(
+                name,
+                format!("{} has no control words to leave out", self.target),
+            ));
+        }
+        if self.function.bare.is_some() {
+            return Err(Diagnostic::error(name, "the code is already bare"));
+        }
+        if self.count == 0 {
+            self.start_bare_code();
+            return Ok(());
+        }
+        let label = self.function.new_label();
+        self.function.bare = Some(label);
+        self.push(Kind::Label(label), name, reader);
+        if self.count.is_multiple_of(self.layout.framing.group()) {
+            self.layout = self.layout.bare_from(self.count);
+        }
         Ok(())
     }
 
@@ -158,6 +220,8 @@ impl<'a> Draft<'a> {
         let symbol = name.starts_with('$').then(|| unescape_name(name).into());
         let label = self.function.add_label(LabelName {
             origin,
+            skips_control_word: origin
+                .is_some_and(|origin| self.layout.follows_control_word(origin)),
             symbol,
             comment: None,
         });
@@ -167,7 +231,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn label(&mut self, name: &'a str, id: LabelId, reader: &mut Reader) -> Result<()> {
-        let label = self.new_label(name, id, self.size, reader);
+        let label = self.new_label(name, id, self.layout.start(self.count), reader);
         self.push(Kind::Label(label), name, reader);
         Ok(())
     }
@@ -202,7 +266,10 @@ impl<'a> Draft<'a> {
                 .last()
                 .is_some_and(|entry| !matches!(entry.kind, Kind::Label(_) | Kind::Attribute(_)))
         };
-        if matches!(kind, ".tag" | ".targets" | ".return" | ".reloc" | ".label") && !follows_code()
+        if matches!(
+            kind,
+            ".tag" | ".targets" | ".return" | ".reloc" | ".label" | ".spare"
+        ) && !follows_code()
         {
             return Err(Diagnostic::error(
                 name,
@@ -221,6 +288,21 @@ impl<'a> Draft<'a> {
         }
         let mut arguments = Arguments::new(text, reader.scope());
         match kind {
+            // A 64-bit word has its share of a control word after it.
+            ".inst" if self.layout.framing != Framing::Volta => {
+                self.push_code(Kind::Word, text, reader)?
+            }
+            ".bare" => {
+                arguments.cursor.end()?;
+                self.bare(name, reader)?;
+            }
+            ".spare" if self.layout.framing.group() == 0 => {
+                return Err(Diagnostic::error(
+                    name,
+                    format!("{} has no control words", self.target),
+                ));
+            }
+            ".spare" => self.push(Kind::Spare, text, reader),
             ".inst" => {
                 let mut cursor = Cursor::new(text);
                 self.push_code(Kind::Word, cursor.argument(), reader)?;
@@ -233,7 +315,7 @@ impl<'a> Draft<'a> {
                 let name = arguments.cursor.name()?;
                 arguments.cursor.end()?;
                 let id = reader.define_label(name)?;
-                let label = self.new_label(name, id, self.size - WORD, reader);
+                let label = self.new_label(name, id, self.layout.address(self.count - 1), reader);
                 self.push(Kind::LabelTag(label), name, reader);
                 return Ok(true);
             }
@@ -329,14 +411,12 @@ impl<'a> Draft<'a> {
         let parameter = &mut self.function.parameters[index];
         parameter.offset = offset.get()?.unwrap_or(parameter.offset);
         parameter.flags = flags.value()?;
-        if parameter.offset.saturating_add(size) > launch::MAX_PARAMETER_BYTES {
+        let limit = launch::max_parameter_bytes(self.target.sm());
+        if parameter.offset.saturating_add(size) > limit {
             self.function.parameters.pop();
             return Err(Diagnostic::error(
                 name,
-                format!(
-                    "the parameters pass the limit of {} bytes",
-                    launch::MAX_PARAMETER_BYTES
-                ),
+                format!("the parameters pass the limit of {limit} bytes"),
             ));
         }
         self.declare(name, Declared::Parameter(index))

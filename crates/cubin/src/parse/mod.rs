@@ -27,6 +27,7 @@ use gpuasm_syntax::arguments::{self, Arguments};
 /// The directives that stand outside functions, for suggestions.
 const DIRECTIVES: &[&str] = &[
     ".target",
+    ".address_size",
     ".kernel",
     ".function",
     ".variable",
@@ -62,6 +63,7 @@ pub fn program<T: Send>(
         options,
         raw,
         target: options.target,
+        address_bits: None,
         block: Block::None,
         drafts: Vec::new(),
         variables: Vec::new(),
@@ -98,6 +100,7 @@ struct Parser<'o, 'a> {
     options: &'o AssembleOptions,
     raw: bool,
     target: Option<Target>,
+    address_bits: Option<(u32, &'a str)>,
     block: Block<'a>,
     drafts: Vec<Draft<'a>>,
     variables: Vec<VariableDraft<'a>>,
@@ -165,6 +168,7 @@ impl<'a> Parser<'_, 'a> {
             function,
             number,
             self.options.relocatable,
+            self.raw,
         ));
         Ok(())
     }
@@ -206,6 +210,11 @@ impl<'a> Parser<'_, 'a> {
                     )),
                     _ => Ok(()),
                 }
+            }
+            ".address_size" => {
+                let bits = arguments.number()?;
+                self.address_bits = Some((bits, text));
+                arguments.cursor.end()
             }
             ".kernel" | ".function" => {
                 let named = arguments
@@ -314,10 +323,22 @@ impl<'a> Parser<'_, 'a> {
                 "this source is that of an executable cubin, which cannot be made relocatable",
             )));
         }
+        let of_file = (program.container.as_ref())
+            .map(|container| 8 * container.elf.header.class.word_size() as u32);
+        program.address_bits = of_file.unwrap_or(program.address_bits);
+        if let Some((bits, text)) = self.address_bits {
+            program.address_bits = bits;
+            let conflict = of_file
+                .filter(|&other| other != bits)
+                .map(|other| format!("`.elf` describes a file with {other}-bit addresses"));
+            if let Some(message) = program.check_address_bits().err().or(conflict) {
+                return Err(one(Diagnostic::error(text, message)));
+            }
+        }
         program.variables = self
             .variables
             .into_iter()
-            .map(|variable| variable.finish(&symbols))
+            .map(|variable| variable.finish(&symbols, program.address_bits))
             .collect::<Result<_>>()
             .map_err(one)?;
 

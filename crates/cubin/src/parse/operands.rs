@@ -10,7 +10,8 @@ use super::body::Body;
 use super::declarations::{Declared, Draft};
 use super::registers::require_room;
 use crate::complete::{PLACEHOLDER_DESCRIPTOR, USUAL_DESCRIPTOR};
-use crate::format::{launch, relocation};
+use crate::format::launch;
+use crate::format::relocation::Half;
 use crate::link::{dynamic_shared_symbol, shared_symbol};
 use crate::{Function, Item, Line, Program, Space, Tag};
 
@@ -18,6 +19,8 @@ use crate::{Function, Item, Line, Program, Space, Tag};
 pub struct Globals {
     pub raw: bool,
     relocatable: bool,
+    pub address_bits: u32,
+    constant_bank: u32,
     /// The space of each function and variable, and its offset if it is a constant defined here.
     names: FxHashMap<Vec<u8>, (Space, Option<u32>)>,
 }
@@ -48,6 +51,8 @@ impl Globals {
         Globals {
             raw,
             relocatable: program.relocatable,
+            address_bits: program.address_bits,
+            constant_bank: program.constant_bank,
             names,
         }
     }
@@ -123,7 +128,7 @@ impl<'a> Resolver<'_, '_, 'a> {
         text: &'a str,
         name: &[u8],
         addend: i64,
-        half: Option<u32>,
+        half: Option<Half>,
     ) -> Result<i64> {
         self.wait(
             text,
@@ -137,7 +142,7 @@ impl<'a> Resolver<'_, '_, 'a> {
     }
 
     /// `32@lo(symbol + 4)`, `32@lo(label)`, or nvdisasm's `32@lo((function + label@srel))`.
-    fn half(&mut self, text: &'a str, inside: &'a str, kind: u32) -> Result<i64> {
+    fn half(&mut self, text: &'a str, inside: &'a str, kind: Half) -> Result<i64> {
         let bare = inside.trim_matches(['(', ')', ' ']);
         let label = bare
             .strip_suffix("@srel")
@@ -173,11 +178,8 @@ impl<'a> Resolver<'_, '_, 'a> {
                 .filter(|start| start.eq_ignore_ascii_case(prefix))
                 .map(|_| &text[prefix.len()..])
         };
-        for (prefix, kind) in [
-            ("32@lo", relocation::ABS32_LO_32),
-            ("32@hi", relocation::ABS32_HI_32),
-        ] {
-            if let Some(inside) = after(prefix) {
+        for kind in [Half::Low, Half::High] {
+            if let Some(inside) = after(kind.spelling()) {
                 return self.half(text, inside, kind);
             }
         }
@@ -297,7 +299,7 @@ impl Names for Resolver<'_, '_, '_> {
                 0,
                 function.parameter_base(self.draft.target) + function.parameters[index].offset,
             ),
-            (None, Some(&(Space::Constant, Some(offset)))) => (launch::VARIABLE_BANK, offset),
+            (None, Some(&(Space::Constant, Some(offset)))) => (self.globals.constant_bank, offset),
             (None, Some((Space::Constant, None))) => {
                 (0, self.symbol(text, name.as_bytes(), 0, None).ok()? as u32)
             }
@@ -368,7 +370,8 @@ pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> 
     } = resolver;
     let mut line = Line {
         instruction: statement.instruction,
-        has_control: statement.has_control,
+        // Bare code has no room for a computed one.
+        has_control: statement.has_control || !body.draft.layout.keeps_control(body.count),
         reference: None,
         span: text.into(),
     };

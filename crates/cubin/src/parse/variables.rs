@@ -4,10 +4,8 @@ use gpuasm_syntax::data::{self, Fixup};
 use gpuasm_syntax::{Diagnostic, Result, Scope, Symbols, Term, unescape_name};
 
 use super::arguments::Arguments;
+use crate::format::relocation;
 use crate::{Addend, Relocation, Space, SymbolRef, Variable};
-
-/// The relocation that stores a 64-bit address.
-const ADDRESS: u32 = 2;
 
 /// Carries out a directive that lays down data. Returns `false` if `name` is not one.
 pub fn emit<'a>(
@@ -100,7 +98,11 @@ impl<'a> VariableDraft<'a> {
         )
     }
 
-    pub fn finish(mut self, symbols: &Symbols<'a>) -> Result<Variable> {
+    pub fn finish(mut self, symbols: &Symbols<'a>, address_bits: u32) -> Result<Variable> {
+        let (kind, directive) = match address_bits {
+            32 => (relocation::ABS32, ".long"),
+            _ => (relocation::ABS64, ".quad"),
+        };
         for fixup in self.fixups {
             let scope = symbols.at(fixup.moment);
             let value = scope.evaluate(fixup.expression)?;
@@ -108,9 +110,11 @@ impl<'a> VariableDraft<'a> {
                 (Some(number), ..) => {
                     fixup.store(number, self.variable.bytes.get_or_insert_default())?
                 }
-                (_, Some(Term::Undefined(name)), None, None) if fixup.size == 8 => {
+                (_, Some(Term::Undefined(name)), None, None)
+                    if fixup.size as u32 * 8 == address_bits =>
+                {
                     self.variable.relocations.push(Relocation {
-                        kind: ADDRESS,
+                        kind,
                         offset: fixup.offset as u32,
                         symbol: SymbolRef::Name(unescape_name(name).into()),
                         addend: Some(Addend::Number(value.number)),
@@ -119,7 +123,9 @@ impl<'a> VariableDraft<'a> {
                 _ => {
                     return Err(scope
                         .not_constant(value, fixup.expression)
-                        .with_help("the address of a variable or a function needs `.quad`"));
+                        .with_help(format!(
+                            "the address of a variable or a function needs `{directive}`"
+                        )));
                 }
             }
         }

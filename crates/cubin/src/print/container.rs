@@ -98,7 +98,8 @@ pub fn write(cubin: &Cubin, out: &mut dyn Write) -> Result<(), Error> {
 
         let is_plain = !supplied.contains(&index)
             && !tables.contains_key(&index)
-            && !matches!(section.kind, consts::SHT_STRTAB | section::INFO);
+            && section.kind != consts::SHT_STRTAB
+            && !format::is_attributes(section);
         let twin = (is_plain && section.file_size() > 0).then(|| {
             *extents
                 .entry((section.offset, section.size))
@@ -117,7 +118,7 @@ pub fn write(cubin: &Cubin, out: &mut dyn Write) -> Result<(), Error> {
                 text.extend(b"\n  .asciz ");
                 write_string(string, text);
             }
-        } else if section.kind != section::INFO || attributes(cubin, index, text).is_none() {
+        } else if !format::is_attributes(section) || attributes(cubin, index, text).is_none() {
             contents(section, text, out)?;
         }
         if text.len() > 1 << 16 {

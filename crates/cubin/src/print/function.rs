@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gpuasm_sass::{NumberKind, Target};
+use gpuasm_sass::{Framing, NumberKind, Target};
 use gpuasm_syntax::{data, write_name, write_string};
 
 use rustc_hash::FxHashSet;
@@ -10,14 +10,18 @@ use rustc_hash::FxHashSet;
 use super::{push_comment, push_hex, push_named, put};
 use crate::demangle::demangle;
 use crate::format::attribute::{self, Format};
-use crate::format::{WORD, launch, relocation};
+use crate::format::launch;
+use crate::format::relocation::{self, Half};
 use crate::forms::{Role, Roles};
+use crate::layout::Layout;
 use crate::{
-    Addend, Attribute, Data, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value,
+    Addend, Attribute, Data, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, trace,
 };
 
 /// More bytes than the average instruction takes.
 const USUAL_LINE: usize = 72;
+
+const BARE: &[u8] = b"\n  .bare  // no control words from here on";
 
 /// Writes a `.kernel` or `.function` block.
 pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
@@ -35,6 +39,9 @@ pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
     write_name(&function.name, out);
     printer.declarations(out);
     out.push(b'\n');
+    if function.bare == Some(Label::START) {
+        out.extend(BARE);
+    }
     out.reserve(function.body.len() * USUAL_LINE);
     printer.items(&function.body, out);
     if let Some(constants) = &function.constants {
@@ -72,6 +79,10 @@ pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
 /// Writes the code alone.
 pub fn write_raw(target: Target, function: &Function, out: &mut dyn io::Write) -> io::Result<()> {
     let mut printer = Printer::new(target, function);
+    // For sm_30 the first line says so, by having no scheduling byte.
+    if function.bare == Some(Label::START) && target.framing() != Framing::Schi {
+        out.write_all(BARE)?;
+    }
     let mut text = Vec::new();
     for items in function.body.chunks(1024) {
         text.clear();
@@ -85,7 +96,9 @@ pub fn write_raw(target: Target, function: &Function, out: &mut dyn io::Write) -
 struct Printer<'f> {
     target: Target,
     function: &'f Function,
-    offset: u32,
+    layout: Layout,
+    /// The instructions so far.
+    count: usize,
     parameter_base: u32,
     roles: Roles,
     /// The labels that are named after a symbol.
@@ -101,7 +114,8 @@ impl<'f> Printer<'f> {
         Printer {
             target,
             function,
-            offset: 0,
+            layout: Layout::of_function(target, function),
+            count: 0,
             parameter_base,
             roles: Roles::new(),
             symbols: function
@@ -175,10 +189,15 @@ impl<'f> Printer<'f> {
         while let Some((item, rest)) = items.split_first() {
             items = rest;
             match item {
+                Item::Label(label) if Some(*label) == self.function.bare => out.extend(BARE),
                 Item::Label(label) => self.definition(*label, out),
                 Item::Word(word) => {
-                    put!(out, "\n  .inst {word:#034x}");
-                    self.offset += WORD;
+                    out.extend_from_slice(b"\n  ");
+                    match self.layout.keeps_control(self.count) {
+                        true => self.layout.framing.write_inst(*word, out),
+                        false => Framing::BARE.write_inst((*word as u64).into(), out),
+                    }
+                    self.count += 1;
                 }
                 Item::Line(line) => {
                     out.extend_from_slice(b"\n  ");
@@ -201,7 +220,7 @@ impl<'f> Printer<'f> {
                             put!(out, "+{offset:#x}");
                         }
                     }
-                    self.offset += WORD;
+                    self.count += 1;
                 }
                 Item::Tag(tag) => self.tag(tag, out),
             }
@@ -232,14 +251,15 @@ impl<'f> Printer<'f> {
     }
 
     fn line(&mut self, line: &Line, out: &mut Vec<u8>) {
+        let address = self.layout.address(self.count).into();
         let Some((number, label)) = line.reference else {
-            return line.instruction.write_source(self.offset.into(), None, out);
+            return line.instruction.write_source(address, None, out);
         };
         let mut name = std::mem::take(&mut self.scratch);
         name.clear();
         self.label(label, &mut name);
         line.instruction.write_source(
-            self.offset.into(),
+            address,
             str::from_utf8(&name).ok().map(|name| (number, name)),
             out,
         );
@@ -270,8 +290,11 @@ impl<'f> Printer<'f> {
 
     /// Writes a relocation as nvdisasm does, in place of the zero that ends `out`, if it can be.
     fn inline_relocation(&self, line: &Line, relocation: &Relocation, out: &mut Vec<u8>) -> bool {
-        let is_call = line.instruction.mnemonic() == "CALL" && line.instruction.has_modifier("ABS");
-        let is_move = matches!(line.instruction.mnemonic(), "MOV" | "UMOV");
+        let (is_call, sm) = (trace::is_absolute_call(&line.instruction), self.target.sm());
+        let is_move = match line.instruction.mnemonic() {
+            "MOV" | "UMOV" => sm >= 70,
+            mnemonic => mnemonic == "MOV32I",
+        };
         let (SymbolRef::Name(name), 0, true) = (
             &relocation.symbol,
             relocation.offset,
@@ -286,9 +309,9 @@ impl<'f> Printer<'f> {
                 return false;
             }
             (_, Some(Addend::Label(_))) if *name != self.function.name => return false,
-            (relocation::ABS32_LO_32, _) if is_move => "32@lo(",
-            (relocation::ABS32_HI_32, _) if is_move => "32@hi(",
-            (kind, None) if is_call && kind == relocation::call(self.target.sm()) => "`(",
+            (kind, _) if is_move && kind == Half::Low.kind(sm) => "32@lo(",
+            (kind, _) if is_move && kind == Half::High.kind(sm) => "32@hi(",
+            (kind, None) if is_call && kind == relocation::call(sm) => "`(",
             _ => return false,
         };
         if !name.iter().all(|&byte| gpuasm_syntax::is_name_byte(byte))
@@ -361,6 +384,7 @@ impl<'f> Printer<'f> {
                     put!(out, ", offset={offset}");
                 }
             }
+            Tag::Spare(bits) => put!(out, " .spare {bits:#x}"),
             Tag::DefaultDescriptor | Tag::Named(_) => {}
         }
     }
@@ -369,7 +393,7 @@ impl<'f> Printer<'f> {
         put!(
             out,
             "\n\n  .constants  // c[{:#x}]\n",
-            launch::FUNCTION_BANK
+            launch::function_bank(self.target.sm())
         );
         let mut done = 0;
         for run in constants

@@ -7,12 +7,17 @@ use rayon::prelude::*;
 
 use super::{BATCH, push_hex, put};
 use crate::file::whole_instructions;
-use crate::format::{self, WORD};
+use crate::format;
+use crate::layout::{Layout, first_word};
 use crate::{Cubin, Error};
 
-/// The column of the address, and that at which a guard ends and a mnemonic starts.
+/// The column of the address.
 const ADDRESS_COLUMN: usize = 8;
+/// The column at which a guard ends and a mnemonic starts, after an address of the fewest digits.
 const MNEMONIC_COLUMN: usize = 35;
+const FEWEST_DIGITS: usize = 4;
+/// The listings of targets before this are those of CUDA 11.8, and the others those of later releases.
+const FIRST_WITH_NEW_LISTING: u32 = 50;
 
 impl Cubin<'_> {
     /// Writes the listing of `kernels`, or of all functions if there are none.
@@ -20,7 +25,7 @@ impl Cubin<'_> {
         let (target, functions) = (self.target()?, self.select(kernels)?);
         let codes = functions
             .iter()
-            .map(|parts| self.code(parts))
+            .map(|parts| self.code(target, parts))
             .collect::<Result<Vec<_>, _>>()?;
         let listings: Vec<_> = match codes.iter().map(|code| code.len() as u64).sum::<u64>() {
             ..BATCH => codes
@@ -43,14 +48,15 @@ impl Cubin<'_> {
         if self.elf.header.os_abi == format::OS_ABI_8 {
             writeln!(out, "\t.target\t{arch}\n")?;
         }
-        let flags = self.header_flags();
+        let is_old = self.sm() < FIRST_WITH_NEW_LISTING;
+        let (gap, flags) = (if is_old { "    " } else { "\t" }, self.header_flags());
         for (parts, listing) in functions.iter().zip(listings) {
             writeln!(
                 out,
-                "\t\tFunction : {}\n\t.headerflags\t@\"{flags}\"",
+                "\t\tFunction : {}\n\t.headerflags{gap}@\"{flags}\"",
                 parts.name(&self.elf).escape_ascii()
             )?;
-            listing.write(width, out)?;
+            listing.write(if is_old { listing.width } else { width }, out)?;
             writeln!(out, "\t\t..........\n\n")?;
         }
         Ok(())
@@ -60,6 +66,9 @@ impl Cubin<'_> {
         /// Where the note about the file holds the target of the PTX that it was compiled from.
         const VIRTUAL_SM_IN_NOTE: usize = 26;
         let header = &self.elf.header;
+        if self.sm() < FIRST_WITH_NEW_LISTING {
+            return format!("EF_CUDA_SM{0} EF_CUDA_PTX_SM(EF_CUDA_SM{0})", self.sm());
+        }
         let mut flags = Vec::new();
         let virtual_sm = if header.os_abi == format::OS_ABI_8 {
             let note = self
@@ -70,9 +79,9 @@ impl Cubin<'_> {
                 .map_or(self.sm(), |&sm| sm.into())
         } else {
             for (bit, name) in [
-                (0x100, "TEXMODE_UNIFIED"),
+                (format::UNIFIED_TEXTURES, "TEXMODE_UNIFIED"),
                 (0x200, "TEXMODE_INDEPENDANT"),
-                (0x400, "64BIT_ADDRESS"),
+                (format::WIDE_ADDRESSES, "64BIT_ADDRESS"),
             ] {
                 if header.flags & bit != 0 {
                     put!(&mut flags, "EF_CUDA_{name} ");
@@ -95,16 +104,17 @@ impl Cubin<'_> {
 
 /// Writes the listing of bare code.
 pub fn write_raw_listing(target: Target, code: &[u8], out: &mut dyn Write) -> Result<(), Error> {
-    let listing = Listing::new(target, whole_instructions(code, b"the code")?);
+    let listing = Listing::new(target, whole_instructions(target, code, b"the code")?);
     Ok(listing.write(listing.width, out)?)
 }
 
 /// The text of some code, before the longest line has decided where the encodings stand.
 struct Listing<'c> {
     code: &'c [u8],
+    layout: Layout,
     /// The instructions, each ended by a newline.
     text: Vec<u8>,
-    /// The most that one of them reaches past the start of its mnemonic.
+    /// The length of the longest, with its guard and the digits that its address has beyond the fewest.
     width: usize,
 }
 
@@ -119,52 +129,71 @@ fn guard_length(text: &[u8]) -> usize {
     }
 }
 
+fn address_digits(address: u32) -> usize {
+    (address | 0x1000).ilog2() as usize / 4 + 1
+}
+
+/// Ends the line that started at `line` with 64 bits of encoding in `column`.
+fn push_encoding(bits: u64, line: usize, column: usize, page: &mut Vec<u8>) {
+    page.resize(page.len().max(line + column), b' ');
+    page.extend(b"/* 0x");
+    push_hex(bits, 16, page);
+    page.extend(b" */\n");
+}
+
 impl<'c> Listing<'c> {
     fn new(target: Target, code: &'c [u8]) -> Self {
+        let layout = Layout::of_code(target, code);
         let (mut text, mut width) = (Vec::with_capacity(code.len() * 5 / 2), 0);
-        for (word, address) in format::code_words(code).zip((0..).step_by(WORD as usize)) {
-            let start = text.len();
+        layout.words(code).enumerate().for_each(|(index, word)| {
+            let (start, address) = (text.len(), layout.address(index));
             match target.decode(word) {
-                Some(instruction) => instruction.write_listing(address, &mut text),
-                None => put!(&mut text, ".inst {word:#034x} ;"),
+                Some(instruction) => instruction.write_listing(address.into(), &mut text),
+                None => {
+                    layout.framing.write_inst(word, &mut text);
+                    text.extend(b" ;");
+                }
             }
-            width = width.max(text.len() - start - guard_length(&text[start..]));
+            width = width.max(text.len() - start + address_digits(address) - FEWEST_DIGITS);
             text.push(b'\n');
+        });
+        Listing {
+            code,
+            layout,
+            text,
+            width,
         }
-        Listing { code, text, width }
     }
 
     fn write(&self, width: usize, out: &mut dyn Write) -> io::Result<()> {
-        let encoding_column = MNEMONIC_COLUMN + width + 2;
+        let column = MNEMONIC_COLUMN + width + 2;
         let (mut page, mut start) = (Vec::new(), 0);
-        let lines = format::code_words(self.code).zip(memchr::memchr_iter(b'\n', &self.text));
-        for ((word, end), address) in lines.zip((0u64..).step_by(WORD as usize)) {
-            let (text, line) = (&self.text[start..end], page.len());
+        let bits = |offset: u32| first_word(&self.code[offset as usize..]);
+        for (index, end) in memchr::memchr_iter(b'\n', &self.text).enumerate() {
+            let (address, group) = (self.layout.address(index), self.layout.start(index));
+            if group != address {
+                push_encoding(bits(group), page.len(), column, &mut page);
+            }
+            let (text, line, digits) =
+                (&self.text[start..end], page.len(), address_digits(address));
             start = end + 1;
             page.resize(line + ADDRESS_COLUMN, b' ');
             // Of some undocumented instructions the vendor shows only the encoding.
             if !text.is_empty() {
                 page.extend(b"/*");
-                push_hex(
-                    address,
-                    (address | 0x1000).ilog2() as usize / 4 + 1,
-                    &mut page,
-                );
+                push_hex(address.into(), digits, &mut page);
                 page.extend(b"*/");
             }
+            let mnemonic = MNEMONIC_COLUMN + digits - FEWEST_DIGITS;
             page.resize(
                 page.len()
-                    .max(line + MNEMONIC_COLUMN.saturating_sub(guard_length(text))),
+                    .max(line + mnemonic.saturating_sub(guard_length(text))),
                 b' ',
             );
             page.extend_from_slice(text);
-            let mut column = line + encoding_column;
-            for half in [word as u64, (word >> 64) as u64] {
-                page.resize(page.len().max(column), b' ');
-                page.extend(b"/* 0x");
-                push_hex(half, 16, &mut page);
-                page.extend(b" */\n");
-                column = page.len() + encoding_column;
+            push_encoding(bits(address), line, column, &mut page);
+            if self.layout.framing.word_size() > 8 {
+                push_encoding(bits(address + 8), page.len(), column, &mut page);
             }
             if page.len() > 1 << 16 {
                 out.write_all(&page)?;

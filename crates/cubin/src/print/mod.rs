@@ -36,7 +36,7 @@ impl Cubin<'_> {
         let (target, functions) = (self.target()?, self.select(kernels)?);
         functions
             .iter()
-            .try_for_each(|parts| self.code(parts).map(drop))?;
+            .try_for_each(|parts| self.code(target, parts).map(drop))?;
         let outside = self.outside();
         writeln!(out, ".target {target}")?;
         let size = |index: usize| self.elf.sections[functions[index].code].size;
@@ -57,7 +57,7 @@ impl Cubin<'_> {
 
 /// Writes source text for bare code.
 pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Result<(), Error> {
-    let function = lift::lift_raw(target, whole_instructions(code, b"the code")?);
+    let function = lift::lift_raw(target, whole_instructions(target, code, b"the code")?);
     writeln!(out, ".target {target}")?;
     Ok(function::write_raw(target, &function, out)?)
 }
