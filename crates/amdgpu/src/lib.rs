@@ -33,7 +33,7 @@ pub use decoder::Decoder;
 pub use effects::{Access, Flow};
 pub use gpuasm_amdgpu_description::Role;
 pub use gpuasm_amdgpu_description::chips;
-pub use named::{Demands, Mention, NamedRegister, Names, Tuple};
+pub use named::{Demands, Mention, NamedRegister, Names, Tuple, is_plain_name};
 pub use parse::{Encoded, Reference};
 pub use print::{write_decimal, write_hex};
 pub use registers::File;

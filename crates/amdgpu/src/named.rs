@@ -1,14 +1,23 @@
 //! Registers that have names. Until a name is given its place, its parts are numbered from 0.
 
 use gpuasm_syntax::arguments::{Arguments, register_part};
-use gpuasm_syntax::{Cursor, Diagnostic, Result, Scope};
-use rustc_hash::FxHashMap;
+use gpuasm_syntax::{Cursor, Diagnostic, Result, Scope, Span, is_name_byte};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::registers::Register;
 use crate::{File, Role, Target};
 
 /// No operand is wider.
 const WIDEST_TUPLE: u16 = 32;
+
+/// What numbered registers start with.
+const PREFIXES: [&str; 5] = ["v", "s", "a", "acc", "ttmp"];
+
+/// Whether `name` is letters, digits, `_` and `$`, and starts with no digit.
+pub fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| is_name_byte(byte) && byte != b'.')
+}
 
 /// What a name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +44,11 @@ impl NamedRegister {
 pub struct Names {
     numbers: FxHashMap<Box<str>, u32>,
     registers: Vec<NamedRegister>,
+    reserved: FxHashSet<Box<str>>,
 }
 
 /// Registers that an operand names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tuple {
     /// The number of its name, if that has no place yet.
     pub name: Option<u32>,
@@ -84,6 +94,23 @@ pub struct Demands {
 }
 
 impl Names {
+    /// Why `name` cannot be declared, if it cannot.
+    pub fn refusal(&self, target: Target, name: &str) -> Option<String> {
+        let lower = name.to_ascii_lowercase();
+        let prefix = lower.trim_end_matches(|digit: char| digit.is_ascii_digit());
+        let is_numbered = prefix != lower && PREFIXES.contains(&prefix);
+        if is_numbered || lower == "off" || target.special_register(&lower).is_some() {
+            return Some(format!("`{name}` is the name of a register"));
+        }
+        let is_taken = self.numbers.contains_key(name) || self.reserved.contains(name);
+        is_taken.then(|| format!("`{name}` is already declared"))
+    }
+
+    /// Keeps `name` for something that is no register.
+    pub fn reserve(&mut self, name: &str) {
+        self.reserved.insert(name.into());
+    }
+
     /// Adds a name and returns its number, or says why it cannot be one.
     pub fn declare(
         &mut self,
@@ -91,28 +118,16 @@ impl Names {
         name: &str,
         register: NamedRegister,
     ) -> Result<u32, String> {
-        let lower = name.to_ascii_lowercase();
-        let digits = lower.trim_start_matches(|letter: char| letter.is_ascii_alphabetic());
-        let is_prefix = matches!(
-            &lower[..lower.len() - digits.len()],
-            "v" | "s" | "a" | "acc" | "ttmp"
-        );
-        let is_numbered = match digits {
-            "" => register.elements.is_some() && matches!(&*lower, "v" | "s" | "ttmp"),
-            _ => is_prefix && digits.bytes().all(|byte| byte.is_ascii_digit()),
-        };
+        self.refusal(target, name).map_or(Ok(()), Err)?;
+        if register.elements.is_some() && matches!(name, "v" | "s") {
+            return Err(format!("`{name}[0]` is the name of a register"));
+        }
         let room = match register.file {
             File::Scalar => target.scalar_registers(),
             _ => 256,
         };
-        if is_numbered || lower == "off" || target.special_register(&lower).is_some() {
-            return Err(format!("`{name}` is the name of a register"));
-        }
         if !(1..=room).contains(&register.count()) {
             return Err(format!("`{name}` must have 1 to {room} registers"));
-        }
-        if self.numbers.contains_key(name) {
-            return Err(format!("`{name}` is already declared"));
         }
         let number = self.registers.len() as u32;
         self.numbers.insert(name.into(), number);
@@ -120,14 +135,40 @@ impl Names {
         Ok(number)
     }
 
-    /// Whether `name` has been declared.
-    pub fn contains(&self, name: &str) -> bool {
-        self.numbers.contains_key(name)
+    /// `error`, or a better one if it points at a word of `line` that nothing declares.
+    #[cold]
+    pub fn explain(
+        &self,
+        target: Target,
+        error: Diagnostic,
+        line: &str,
+        scope: Scope,
+    ) -> Diagnostic {
+        let mut words = line
+            .split(|letter: char| !letter.is_ascii() || !is_name_byte(letter as u8))
+            .skip(1);
+        let is_culprit = |word: &&str| Span::from(*word) == error.span();
+        let is_unknown = |word: &&str| {
+            let name = word.split('.').next().unwrap_or(word);
+            is_plain_name(name)
+                && !scope.is_defined(word)
+                && [name, word]
+                    .iter()
+                    .all(|name| self.refusal(target, name).is_none())
+        };
+        match words.find(is_culprit).filter(is_unknown) {
+            Some(word) if error.message().starts_with("expected a") => {
+                Diagnostic::error(word, format!("`{word}` is not declared"))
+                    .with_help("`.reg`, `.ureg` and `.pred` declare registers")
+                    .with_nearest(word, self.numbers.keys())
+            }
+            _ => error,
+        }
     }
 
-    /// The names, in no order.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.numbers.keys().map(|name| &**name)
+    /// What `name` stands for.
+    pub fn get(&self, name: &str) -> Option<NamedRegister> {
+        Some(self.registers[*self.numbers.get(name)? as usize])
     }
 
     /// What each name stands for, by its number.
@@ -159,7 +200,7 @@ impl Names {
         if suffix.is_empty() && arguments.cursor.eat(b'[') {
             let Some(elements) = named.elements.map(u32::from) else {
                 return match name {
-                    "v" | "s" | "a" | "acc" | "ttmp" => Ok(None),
+                    _ if PREFIXES.contains(&name) => Ok(None),
                     _ => Err(Diagnostic::error(name, format!("`{name}` is not an array"))),
                 };
             };

@@ -19,6 +19,17 @@ pub enum File {
     Scalar,
 }
 
+impl File {
+    /// What the numbered registers of the file start with.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Vector => "v",
+            Self::Accumulation => "a",
+            Self::Scalar => "s",
+        }
+    }
+}
+
 /// One register or a tuple.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Register {

@@ -85,6 +85,18 @@ impl Target {
         })
     }
 
+    /// The same target with the wave size and the modes that `other` has changed from its processor's.
+    pub fn with_settings_of(self, other: Self) -> Self {
+        let plain = Self::new(other.chip);
+        let choose = |ours, theirs, usual| if theirs == usual { ours } else { theirs };
+        Self {
+            wave64: choose(self.wave64, other.wave64, plain.wave64),
+            cu_mode: choose(self.cu_mode, other.cu_mode, plain.cu_mode),
+            halves: choose(self.halves, other.halves, plain.halves),
+            ..self
+        }
+    }
+
     /// AMD's target ID: the processor, `sramecc` and `xnack`.
     pub fn id(self) -> String {
         Self {

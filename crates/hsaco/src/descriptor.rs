@@ -9,6 +9,10 @@ pub const ENTRY: usize = 16;
 /// Kernels start at multiples of this.
 pub const CODE_ALIGNMENT: u64 = 256;
 
+/// The words that fill the room between kernels. The second exists from gfx10 on.
+pub const S_NOP: u32 = 0xbf80_0000;
+pub const S_CODE_END: u32 = 0xbf9f_0000;
+
 pub type Descriptor = [u32; SIZE / 4];
 
 const RSRC3: usize = 11;
@@ -33,7 +37,7 @@ impl Setting {
 }
 
 /// The user SGPRs that each of these turns on.
-const USER_REGISTERS: [(&str, u32); 8] = [
+pub const USER_REGISTERS: [(&str, u32); 8] = [
     ("user_sgpr_private_segment_buffer", 4),
     ("user_sgpr_dispatch_ptr", 2),
     ("user_sgpr_queue_ptr", 2),
@@ -105,7 +109,7 @@ pub fn settings(target: Target) -> Vec<Setting> {
     existing.map(|(_, name, dword, shift, width, default)| Setting { name, dword, shift, width, default }).collect()
 }
 
-fn uses_xnack(target: Target) -> bool {
+pub fn uses_xnack(target: Target) -> bool {
     target.chip().has(XNACK) && target.xnack != Some(false)
 }
 
@@ -116,6 +120,24 @@ pub fn extra_scalars(target: Target, vcc: bool, flat_scratch: bool, xnack: bool)
         8 | 9 if flat_scratch || target.chip().has(ARCHITECTED_SCRATCH) => 6,
         8 | 9 if xnack => 4,
         _ => 2 * u32::from(vcc),
+    }
+}
+
+/// The scalar registers that a kernel can have besides all of those.
+pub fn own_scalars(target: Target) -> u16 {
+    let extra = extra_scalars(target, true, true, true) as u16;
+    match target.generation() {
+        _ if target.chip().has(SGPR_INIT_BUG) => 96 - extra,
+        ..8 => target.scalar_registers() - extra,
+        _ => target.scalar_registers(),
+    }
+}
+
+/// What a kernel's accumulation and vector registers count for together.
+pub fn all_vectors(target: Target, accumulation: i64, vector: i64) -> i64 {
+    match accumulation > 0 && target.chip().has(UNIFIED_REGISTERS) {
+        true => (vector.wrapping_add(3) & !3).wrapping_add(accumulation),
+        false => accumulation.max(vector),
     }
 }
 

@@ -4,9 +4,11 @@
 //! from which it makes the same file again. [`bundle`] finds code objects in host libraries.
 
 mod assemble;
+pub mod build;
 pub mod bundle;
 mod descriptor;
 mod disassemble;
+mod frame;
 mod header;
 mod link;
 mod metadata;

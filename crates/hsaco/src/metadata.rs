@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::io::Write;
 
+use gpuasm_amdgpu::Target;
 use gpuasm_syntax::limits::MAX_EXPRESSION_DEPTH;
 use gpuasm_syntax::{Diagnostic, Result};
 use rmpv::{Value, ValueRef};
+use rustc_hash::FxHashMap;
 use saphyr_parser::{Event, Parser};
 
 const OWNER: &[u8; 8] = b"AMDGPU\0\0";
@@ -224,6 +226,64 @@ fn map(items: Vec<Value>, needed: &[&str]) -> Result<Value, String> {
         }
     }
     Ok(Value::Map(entries))
+}
+
+/// A map with its keys in LLVM's order.
+pub fn sorted_map(mut entries: Vec<(&str, Value)>) -> Value {
+    entries.sort_by_key(|entry| entry.0);
+    Value::Map(Vec::from_iter(
+        entries.into_iter().map(|(key, value)| (key.into(), value)),
+    ))
+}
+
+/// The `notes` of a section with `kernels` in their metadata, which is made if there is none. A
+/// kernel takes the place of one that has its symbol.
+pub fn with_kernels(
+    section: &[u8],
+    kernels: Vec<Value>,
+    target: Target,
+    version: u8,
+) -> Option<Vec<u8>> {
+    let old = notes(section).find_map(|(whole, contents)| Some((whole, contents?)));
+    let mut root = match old {
+        Some((_, contents)) => read(contents)?.to_owned(),
+        None => sorted_map(vec![
+            ("amdhsa.kernels", Value::Array(Vec::new())),
+            (
+                "amdhsa.target",
+                format!("amdgcn-amd-amdhsa--{}", target.id()).into(),
+            ),
+            (
+                "amdhsa.version",
+                Value::from_iter([1, 1 + u8::from(version > 4)]),
+            ),
+        ]),
+    };
+    let Value::Map(entries) = &mut root else {
+        return None;
+    };
+    let (_, Value::Array(listed)) = entries
+        .iter_mut()
+        .find(|entry| entry.0.as_str() == Some("amdhsa.kernels"))?
+    else {
+        return None;
+    };
+    let symbol = |kernel: &Value| kernel[".symbol"].as_str().map(str::to_owned);
+    let indices: FxHashMap<_, _> = listed.iter().map(symbol).zip(0..).collect();
+    for kernel in kernels {
+        match indices.get(&symbol(&kernel)) {
+            Some(&index) => listed[index] = kernel,
+            None => listed.push(kernel),
+        }
+    }
+    let mut contents = Vec::new();
+    rmpv::encode::write_value(&mut contents, &root).ok()?;
+    let before = notes(section)
+        .take_while(|note| note.1.is_none())
+        .map(|note| note.0.len())
+        .sum();
+    let after = before + old.map_or(0, |old| old.0.len());
+    Some([&section[..before], &note(&contents), &section[after..]].concat())
 }
 
 /// The YAML for the `contents` of the note `whole`, if it gives that note back.

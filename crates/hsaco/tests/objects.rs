@@ -1,52 +1,16 @@
 //! Whole files. The fixtures are `tests/kernels/amd/kernels.cl` from clang 22, and
 //! `examples/amd/scale.s` from llvm-mc 22 with its listing by llvm-objdump.
 
-use gpuasm_elf::Elf;
-use gpuasm_hsaco::{AssembleOptions, CodeObject, Output, assemble, bundle};
-use gpuasm_syntax::Sources;
+mod common;
+
+use common::{load, make, section, source};
+use gpuasm_hsaco::{CodeObject, Output, bundle};
 
 const LOADABLE: &[u8] = include_bytes!("fixtures/kernels.gfx1201.co");
 const RELOCATABLE: &[u8] = include_bytes!("fixtures/kernels.gfx700.o");
 const SCALE_OBJECT: &[u8] = include_bytes!("fixtures/scale.o");
 const BUNDLE: &[u8] = include_bytes!("fixtures/kernels.hipfb");
 const SCALE: &str = include_str!("../../../examples/amd/scale.s");
-
-fn make(text: &str, output: Output) -> Result<Vec<u8>, String> {
-    let (sources, options) = (
-        Sources::new(),
-        AssembleOptions {
-            output,
-            ..AssembleOptions::default()
-        },
-    );
-    let assembled = assemble(
-        &sources,
-        sources.add("test.s", text.as_bytes()).unwrap(),
-        &options,
-    );
-    assembled
-        .map(|assembled| assembled.bytes)
-        .map_err(|error| error.to_string())
-}
-
-fn load(text: &str) -> Vec<u8> {
-    make(text, Output::Loadable).unwrap_or_else(|error| panic!("{error}"))
-}
-
-fn source(bytes: &[u8]) -> Option<String> {
-    let mut text = Vec::new();
-    CodeObject::parse(bytes)
-        .ok()?
-        .write_source(&[], &mut text)
-        .ok()?;
-    Some(String::from_utf8(text).unwrap())
-}
-
-fn section(bytes: &[u8], name: &str) -> (u64, Vec<u8>) {
-    let elf = Elf::parse(bytes).unwrap();
-    let (_, section) = elf.section_named(name).unwrap();
-    (section.address, section.bytes().to_vec())
-}
 
 #[test]
 fn files_are_rebuilt_from_instructions_and_labels() {

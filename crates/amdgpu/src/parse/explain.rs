@@ -129,40 +129,43 @@ fn accepted(target: Target, operand: &Operand) -> String {
     }
 }
 
-#[cold]
-pub fn unknown_mnemonic(target: Target, word: &str) -> Diagnostic {
-    let lower = word.to_ascii_lowercase();
-    let (name, suffix) = split_suffix(&lower);
-    let chip = target.chip().name;
-    let mut own = Choice::all(name).filter(|choice| choice.sets() & target.set != 0);
-    if own
-        .clone()
-        .any(|choice| choice.form().signature().modes & target.other_wave() == 0)
-    {
-        return Diagnostic::error(
-            word,
-            format!("on {chip}, `{name}` has no `{}` encoding", SUFFIXES[suffix]),
-        );
+impl Target {
+    /// The error for a `word` that is none of this target's mnemonics.
+    #[cold]
+    pub fn unknown_mnemonic(self, word: &str) -> Diagnostic {
+        let lower = word.to_ascii_lowercase();
+        let (name, suffix) = split_suffix(&lower);
+        let chip = self.chip().name;
+        let mut own = Choice::all(name).filter(|choice| choice.sets() & self.set != 0);
+        if own
+            .clone()
+            .any(|choice| choice.form().signature().modes & self.other_wave() == 0)
+        {
+            return Diagnostic::error(
+                word,
+                format!("on {chip}, `{name}` has no `{}` encoding", SUFFIXES[suffix]),
+            );
+        }
+        if own.next().is_some() {
+            return Diagnostic::error(
+                word,
+                format!(
+                    "`{name}` does not exist with a wave size of {}",
+                    self.wave_size()
+                ),
+            );
+        }
+        let sets = Choice::all(name).fold(0, |sets, choice| sets | choice.sets());
+        if sets == 0 {
+            return Diagnostic::error(word, format!("unknown instruction `{word}`"))
+                .with_nearest(name, mnemonics(self.set));
+        }
+        let having: Vec<_> = CHIPS
+            .iter()
+            .filter(|chip| chip.set_mask() & sets != 0)
+            .map(|chip| chip.name)
+            .collect();
+        Diagnostic::error(word, format!("{chip} has no instruction `{name}`"))
+            .with_help(format!("it exists on {}", having.join(", ")))
     }
-    if own.next().is_some() {
-        return Diagnostic::error(
-            word,
-            format!(
-                "`{name}` does not exist with a wave size of {}",
-                target.wave_size()
-            ),
-        );
-    }
-    let sets = Choice::all(name).fold(0, |sets, choice| sets | choice.sets());
-    if sets == 0 {
-        return Diagnostic::error(word, format!("unknown instruction `{word}`"))
-            .with_nearest(name, mnemonics(target.set));
-    }
-    let having: Vec<_> = CHIPS
-        .iter()
-        .filter(|chip| chip.set_mask() & sets != 0)
-        .map(|chip| chip.name)
-        .collect();
-    Diagnostic::error(word, format!("{chip} has no instruction `{name}`"))
-        .with_help(format!("it exists on {}", having.join(", ")))
 }

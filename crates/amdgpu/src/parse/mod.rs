@@ -234,7 +234,7 @@ impl Target {
             Some(std::iter::once(first).chain(forms))
         };
         let forms = find(word).or_else(|| find(&word.to_ascii_lowercase()));
-        let forms = forms.ok_or_else(|| explain::unknown_mnemonic(self, word))?;
+        let forms = forms.ok_or_else(|| self.unknown_mnemonic(word))?;
         line.mnemonic = word;
         line.read(reader, forms.clone(), cursor)?;
         Ok(forms)

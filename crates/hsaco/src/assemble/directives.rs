@@ -1,16 +1,13 @@
 //! The directives for targets, sections, symbols and data.
 
 use gpuasm_amdgpu::Target;
-use gpuasm_amdgpu::chips::UNIFIED_REGISTERS;
 use gpuasm_elf::consts;
 use gpuasm_syntax::{Cursor, Diagnostic, Place, Result, data, unescape_name};
 use memchr::memmem;
 
-use super::{Assembler, Fixup, Later, Use};
+use super::{Assembler, Fixup, Later, Use, short};
 use crate::link::KINDS;
 use crate::{descriptor, metadata};
-
-const S_NOP: i64 = 0xbf80_0000;
 
 /// The letters of a section's flags.
 const FLAGS: [(u8, u32); 9] = [
@@ -37,21 +34,30 @@ const IGNORED: [&str; 7] = [
     ".cg_profile",
 ];
 #[rustfmt::skip]
-const KNOWN: [&str; 30] = [
+const KNOWN: [&str; 33] = [
+    ".target", ".kernel", ".end",
     ".amdgcn_target", ".amdhsa_code_object_version", ".amdhsa_kernel", ".amdgpu_metadata", ".amdgpu_lds",
     ".wavefront_size", ".text", ".data", ".rodata", ".section", ".globl", ".global", ".weak", ".protected",
     ".hidden", ".type", ".size", ".p2align", ".byte", ".short", ".long", ".quad", ".fill", ".zero", ".ascii",
     ".macro", ".endm", ".include", ".endif", ".rept",
 ];
 
-/// The target of the first `.amdgcn_target` in `text`, which conditions before it may ask about.
+/// The target that `text` starts with, with its settings.
+fn target_word(text: &str) -> &str {
+    let is_other = |letter: char| !letter.is_ascii_alphanumeric() && !":+-".contains(letter);
+    &text[..text.find(is_other).unwrap_or(text.len())]
+}
+
+/// The target of the first `.amdgcn_target` or `.target` in `text`, which conditions before it may ask about.
 pub fn first_target(text: &str) -> Option<Target> {
     let mut lines = text
         .lines()
         .map(Cursor::new)
         .take_while(|line| !line.rest().starts_with(".if"));
-    lines.find_map(|mut line| {
-        (line.word()? == ".amdgcn_target").then(|| line.quoted().ok()?.parse().ok())
+    lines.find_map(|mut line| match line.word()? {
+        ".amdgcn_target" => Some(line.quoted().ok().and_then(|id| id.parse().ok())),
+        ".target" => Some(target_word(line.rest()).parse().ok()),
+        _ => None,
     })?
 }
 
@@ -81,12 +87,9 @@ impl<'a> Assembler<'a> {
             ("extrasgprs", &[vcc, scratch, xnack]) => {
                 Some(descriptor::extra_scalars(target, vcc != 0, scratch != 0, xnack != 0).into())
             }
-            ("totalnumvgprs", &[accumulation, vector])
-                if accumulation > 0 && target.chip().has(UNIFIED_REGISTERS) =>
-            {
-                Some((vector.wrapping_add(3) & !3).wrapping_add(accumulation))
+            ("totalnumvgprs", &[accumulation, vector]) => {
+                Some(descriptor::all_vectors(target, accumulation, vector))
             }
-            ("totalnumvgprs", &[accumulation, vector]) => Some(accumulation.max(vector)),
             _ => None,
         });
     }
@@ -94,8 +97,19 @@ impl<'a> Assembler<'a> {
     pub(super) fn directive(&mut self, name: &'a str, arguments: &'a str) -> Result<()> {
         let mut cursor = Cursor::new(arguments);
         let kind = name.to_ascii_lowercase();
+        if self.kernel_directive(&kind, name, arguments)? {
+            return Ok(());
+        }
         match kind.as_str() {
             ".amdgcn_target" => self.declare_target(cursor.quoted()?)?,
+            ".target" => self.declare_target(cursor.take(target_word(cursor.rest()).len()))?,
+            ".kernel" => self.open_kernel(name, cursor.name()?)?,
+            _ if short::DIRECTIVES.contains(&&*kind) => {
+                return Err(Diagnostic::error(
+                    name,
+                    "this belongs between `.kernel` and `.end`",
+                ));
+            }
             ".amdhsa_code_object_version" => {
                 let version = u8::try_from(cursor.constant(self.reader.scope())?)
                     .ok()
@@ -204,7 +218,8 @@ impl<'a> Assembler<'a> {
                 ),
             ));
         }
-        self.target = Some(given);
+        // Settings that no target ID has, such as the wave size, add up.
+        self.target = Some(given.with_settings_of(declared));
         Ok(())
     }
 
@@ -309,10 +324,8 @@ impl<'a> Assembler<'a> {
         let bss = self.section(b".bss", 0);
         let selected = std::mem::replace(&mut self.selected.0, bss);
         let defined = self.data_directive(".balign", alignment).and_then(|()| {
-            let (label, here) = (self.reader.define_label(name)?, self.here());
-            self.reader
-                .symbols_mut()
-                .place(label, here.section, here.offset);
+            let label = self.reader.symbols_mut().define_label(name)?;
+            self.place_label(label);
             self.data_directive(".zero", size)
         });
         let size = Some(self.later(size));
@@ -354,15 +367,14 @@ impl<'a> Assembler<'a> {
 
     fn metadata(&mut self, opener: &'a str) -> Result<()> {
         let yaml = self.reader.raw_until(opener, ".end_amdgpu_metadata")?;
-        let is_disassembled = self.text.trim_ascii_end().ends_with(".end_elf_layout");
+        let is_disassembled = memmem::rfind(self.text.as_bytes(), b".end_elf_layout").is_some();
         let note = metadata::from_yaml(yaml, !is_disassembled)?;
-        let index = self.section(b".note", 0);
-        let section = &mut self.sections[index];
-        (section.flags, section.align) = (
-            section.flags | u64::from(consts::SHF_ALLOC),
-            section.align.max(4),
-        );
-        section.data.get_or_insert_default().to_mut().extend(note);
+        let index = self.note_section();
+        self.sections[index]
+            .data
+            .get_or_insert_default()
+            .to_mut()
+            .extend(note);
         Ok(())
     }
 
@@ -374,7 +386,7 @@ impl<'a> Assembler<'a> {
             if section.flags & u64::from(consts::SHF_EXECINSTR) != 0
                 && matches!(alignment.fill, None | Some((0, 1)))
             {
-                alignment.fill = Some((S_NOP, 4));
+                alignment.fill = Some((descriptor::S_NOP.into(), 4));
             }
             alignment.pad(bytes);
             section.align = section.align.max(alignment.bytes);
@@ -394,7 +406,10 @@ impl<'a> Assembler<'a> {
                     self.reader.stop();
                     unknown.with_help("this belongs to code object version 2; later versions use `.amdhsa_kernel`")
                 }
-                _ => unknown.with_nearest(name, KNOWN),
+                ".sreg" | ".sgpr" | ".vreg" | ".vgpr" | ".agpr" => unknown.with_help(
+                    "`.reg`, `.ureg` and `.areg` declare vector, scalar and accumulation registers",
+                ),
+                _ => unknown.with_nearest(name, KNOWN.into_iter().chain(short::DIRECTIVES)),
             });
         }
         self.fixups.extend(fixups.into_iter().map(|fixup| {

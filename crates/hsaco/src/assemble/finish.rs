@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use gpuasm_elf::{Elf, Section, Symbol, consts};
 use gpuasm_syntax::limits::MAX_ERRORS;
-use gpuasm_syntax::{Diagnostic, Result, Scope, Span, Term, data, unescape_name};
+use gpuasm_syntax::{Diagnostic, LabelId, Result, Scope, Span, Term, data, unescape_name};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Assembler, Fixup, Later, Output, Use};
@@ -49,9 +49,10 @@ impl<'a> Assembler<'a> {
     /// The bytes of the file, and the warnings.
     pub(super) fn finish(
         mut self,
-        output: Output,
     ) -> std::result::Result<(Vec<u8>, Vec<Diagnostic>), Vec<Diagnostic>> {
         let target = self.target(Span::NONE).map_err(|error| vec![error])?;
+        let output = self.output;
+        self.finish_short_kernels().map_err(|error| vec![error])?;
         let kernels = std::mem::take(&mut self.kernels);
         let mut errors: Vec<_> = kernels
             .iter()
@@ -207,6 +208,12 @@ impl<'a> Assembler<'a> {
         indices
     }
 
+    /// The name of a label, unless only its own kernel sees it.
+    fn symbol_name(&self, label: LabelId) -> Option<&'a str> {
+        let symbols = self.reader.symbols();
+        Some(symbols.label_name(label)).filter(|name| symbols.label(name) == Some(label))
+    }
+
     fn list_symbols(&self, table: &mut Table<'a>, is_loadable: bool) -> Result<()> {
         for listed in self.layout.iter().flat_map(|layout| &layout.symbols) {
             let fields = match listed.own {
@@ -226,7 +233,7 @@ impl<'a> Assembler<'a> {
         let symbols = self.reader.symbols();
         let labels = symbols
             .labels()
-            .map(|label| symbols.label_name(label))
+            .filter_map(|label| self.symbol_name(label))
             .filter(|name| !is_temporary(name));
         let declared = self.attributes.iter().filter(|(name, attributes)| {
             attributes.lds.is_some()
@@ -395,7 +402,8 @@ impl<'a> Assembler<'a> {
         addend = addend
             .wrapping_add(from.map_or(0, |from| place.offset.wrapping_sub(from.offset) as i64));
         let name = match value.symbol {
-            Some(Term::Label(label)) => Some(self.reader.symbols().label_name(label))
+            Some(Term::Label(label)) => self
+                .symbol_name(label)
                 .filter(|name| table.indices.contains_key(name)),
             Some(Term::Undefined(name)) if is_temporary(name) => {
                 return Err(scope.not_constant(value, later.text));

@@ -9,34 +9,41 @@ use crate::descriptor::{self, CODE_ALIGNMENT, ENTRY, SIZE};
 use crate::link::REL64;
 
 /// A descriptor whose values may depend on symbols that are defined later.
+#[derive(Clone)]
 pub struct Kernel<'a> {
-    name: &'a str,
+    pub name: &'a str,
     /// The name of the descriptor's own symbol.
-    symbol: &'a str,
+    pub symbol: &'a str,
     place: Place,
-    target: Target,
+    pub target: Target,
     /// Each directive as it is written, its name without `.amdhsa_`, and its value.
-    settings: Vec<(&'a str, &'static str, Later<'a>)>,
+    pub settings: Vec<(&'a str, &'static str, Later<'a>)>,
     /// Each dword that has bits which no directive sets, and those bits.
     hidden: Vec<(usize, u32)>,
 }
 
+impl<'a> Kernel<'a> {
+    /// Where the value of `setting` is written, or else the kernel's name.
+    pub fn written(&self, setting: &str) -> &'a str {
+        let found = self.settings.iter().find(|own| own.1 == setting);
+        found.map_or(self.name, |own| own.2.text)
+    }
+}
+
 impl<'a> Assembler<'a> {
-    pub(super) fn kernel(&mut self, opener: &'a str, name: &'a str) -> Result<()> {
-        let (target, place) = (self.target(opener)?, self.here());
-        let symbol = self.reader.derive(&format!("{name}.kd"), name);
-        let mut kernel = Kernel {
+    pub(super) fn new_descriptor(&mut self, opener: &'a str, name: &'a str) -> Result<Kernel<'a>> {
+        Ok(Kernel {
             name,
-            symbol,
-            place,
-            target,
+            symbol: self.reader.derive(&format!("{name}.kd"), name),
+            place: self.here(),
+            target: self.target(opener)?,
             settings: Vec::new(),
             hidden: Vec::new(),
-        };
-        let known: Vec<_> = descriptor::settings(target)
-            .iter()
-            .map(|setting| setting.name)
-            .collect();
+        })
+    }
+
+    pub(super) fn kernel(&mut self, opener: &'a str, name: &'a str) -> Result<()> {
+        let mut kernel = self.new_descriptor(opener, name)?;
         let mut first_error = None;
         loop {
             let read = match self.reader.next_statement()? {
@@ -46,7 +53,7 @@ impl<'a> Assembler<'a> {
                     break;
                 }
                 Some(Statement::Directive { name, arguments }) => {
-                    self.setting(&mut kernel, &known, name, arguments)
+                    self.setting(&mut kernel, name, arguments)
                 }
                 _ => Err(Diagnostic::error(
                     opener,
@@ -55,10 +62,15 @@ impl<'a> Assembler<'a> {
             };
             first_error = first_error.or(read.err());
         }
-        let label = self.reader.define_label(symbol)?;
-        self.reader
-            .symbols_mut()
-            .place(label, place.section, place.offset);
+        self.place_descriptor(kernel)?;
+        first_error.map_or(Ok(()), Err)
+    }
+
+    /// Makes room for a descriptor here.
+    pub(super) fn place_descriptor(&mut self, kernel: Kernel<'a>) -> Result<()> {
+        let (name, place) = (kernel.name, self.here());
+        let label = self.reader.define_label(kernel.symbol)?;
+        self.place_label(label);
         self.data().extend([0; SIZE]);
         let entry = Place {
             offset: place.offset + ENTRY as u64,
@@ -71,14 +83,13 @@ impl<'a> Assembler<'a> {
             used_as: Use::Relocation(REL64),
             value,
         });
-        self.kernels.push(kernel);
-        first_error.map_or(Ok(()), Err)
+        self.kernels.push(Kernel { place, ..kernel });
+        Ok(())
     }
 
-    fn setting(
+    pub(super) fn setting(
         &mut self,
         kernel: &mut Kernel<'a>,
-        known: &[&'static str],
         name: &'a str,
         arguments: &'a str,
     ) -> Result<()> {
@@ -95,8 +106,10 @@ impl<'a> Assembler<'a> {
             })?);
             return cursor.end();
         }
-        let Some(&short) = known
-            .iter()
+        let known = descriptor::settings(kernel.target);
+        let known = known.iter().map(|setting| setting.name);
+        let Some(short) = known
+            .clone()
             .find(|known| lower.strip_prefix(".amdhsa_") == Some(known))
         else {
             return Err(Diagnostic::error(
@@ -106,7 +119,7 @@ impl<'a> Assembler<'a> {
                     kernel.target.chip().name
                 ),
             )
-            .with_nearest(name, known.iter().map(|known| format!(".amdhsa_{known}"))));
+            .with_nearest(name, known.map(|known| format!(".amdhsa_{known}"))));
         };
         if let Some((first, ..)) = kernel.settings.iter().find(|setting| setting.1 == short) {
             return Err(Diagnostic::error(name, "this is given twice")
@@ -118,8 +131,8 @@ impl<'a> Assembler<'a> {
         cursor.end()
     }
 
-    /// Fills in a descriptor, and gives its symbol the attributes of the kernel's.
-    pub(super) fn finish_kernel(&mut self, kernel: &Kernel<'a>) -> Result<()> {
+    /// The values of the settings of `kernel`.
+    pub(super) fn values(&self, kernel: &Kernel<'a>) -> Result<Vec<(&'static str, u32)>> {
         let values = kernel.settings.iter().map(|&(_, name, value)| {
             let number = u32::try_from(self.scope(value).constant(value.text)?);
             Ok((
@@ -128,14 +141,13 @@ impl<'a> Assembler<'a> {
                     .map_err(|_| Diagnostic::error(value.text, "this is negative or too large"))?,
             ))
         });
-        let mut dwords = descriptor::encode(kernel.target, &values.collect::<Result<Vec<_>>>()?)
-            .map_err(|(culprit, message)| {
-                let written = kernel.settings.iter().find(|setting| setting.1 == culprit);
-                Diagnostic::error(
-                    written.map_or(kernel.name, |setting| setting.2.text),
-                    message,
-                )
-            })?;
+        values.collect()
+    }
+
+    /// Fills in a descriptor, and gives its symbol the attributes of the kernel's.
+    pub(super) fn finish_kernel(&mut self, kernel: &Kernel<'a>) -> Result<()> {
+        let mut dwords = descriptor::encode(kernel.target, &self.values(kernel)?)
+            .map_err(|(culprit, message)| Diagnostic::error(kernel.written(culprit), message))?;
         kernel
             .hidden
             .iter()

@@ -5,6 +5,7 @@ mod finish;
 mod kernel;
 mod layout;
 mod recent;
+mod short;
 
 use std::borrow::Cow;
 
@@ -12,9 +13,12 @@ use gpuasm_amdgpu::Target;
 use gpuasm_elf::{Section, consts};
 use gpuasm_syntax::limits::{MAX_ERRORS, MAX_OUTPUT_BYTES};
 use gpuasm_syntax::{
-    Diagnostic, Dialect, Error, Moment, Place, Reader, Report, Result, Sources, Span, Statement,
+    Diagnostic, Dialect, Error, LabelId, Moment, Place, Reader, Report, Result, Sources, Span,
+    Statement,
 };
 use rustc_hash::FxHashMap;
+
+pub(crate) use self::short::entry_names;
 
 /// What [`assemble`] makes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,10 +57,35 @@ pub fn assemble(
     text: &str,
     options: &AssembleOptions,
 ) -> std::result::Result<Assembled, Error> {
-    let mut assembler = Assembler::new(
-        Reader::new(sources, text, Dialect::AMD, &options.syntax),
-        text,
-    );
+    let fail = |errors| sources.error(errors);
+    let placements;
+    let mut assembler = read(sources, text, options, &[]).map_err(fail)?;
+    if !assembler.shorts.closed.is_empty() {
+        placements = assembler.place_registers().map_err(fail)?;
+        drop(assembler);
+        assembler = read(sources, text, options, &placements).map_err(fail)?;
+    }
+    let (bytes, warnings) = assembler.finish().map_err(fail)?;
+    Ok(Assembled {
+        bytes,
+        warnings: warnings
+            .iter()
+            .take(MAX_ERRORS)
+            .map(|warning| sources.report(warning))
+            .collect(),
+    })
+}
+
+/// Reads the whole source. Without `placements`, its short kernels are only drafted.
+fn read<'a>(
+    sources: &'a Sources,
+    text: &'a str,
+    options: &AssembleOptions,
+    placements: &'a [short::Placement],
+) -> std::result::Result<Assembler<'a>, Vec<Diagnostic>> {
+    let reader = Reader::new(sources, text, Dialect::AMD, &options.syntax);
+    let mut assembler = Assembler::new(reader, text, options.output);
+    assembler.shorts.placements = placements;
     if let Some(target) = options.target.or_else(|| directives::first_target(text)) {
         assembler.set_target(target);
     }
@@ -68,20 +97,14 @@ pub fn assemble(
             Err(error) => errors.push(error),
         }
     }
-    if !errors.is_empty() {
-        return Err(sources.error(errors));
+    if errors.is_empty() {
+        errors.extend(assembler.require_closed_kernel().err());
     }
-    let (bytes, warnings) = assembler
-        .finish(options.output)
-        .map_err(|errors| sources.error(errors))?;
-    Ok(Assembled {
-        bytes,
-        warnings: warnings
-            .iter()
-            .take(MAX_ERRORS)
-            .map(|warning| sources.report(warning))
-            .collect(),
-    })
+    if errors.is_empty() {
+        Ok(assembler)
+    } else {
+        Err(errors)
+    }
 }
 
 /// What the source says about a symbol besides its value.
@@ -127,6 +150,7 @@ struct Assembler<'a> {
     text: &'a str,
     target: Option<Target>,
     version: u8,
+    output: Output,
     /// Every section has its contents here, even one that will have none in the file.
     sections: Vec<Section<'static>>,
     /// The index of each section by its name and its `unique` number.
@@ -139,6 +163,9 @@ struct Assembler<'a> {
     attribute_indices: FxHashMap<&'a str, usize>,
     fixups: Vec<Fixup<'a>>,
     kernels: Vec<kernel::Kernel<'a>>,
+    shorts: short::Shorts<'a>,
+    /// What the metadata is to say about each short kernel.
+    derived_metadata: Vec<rmpv::Value>,
     /// The values of [`COUNTERS`], and the count of assignments up to which they hold.
     counters: ([i64; 2], u32),
     recent: recent::Recent<'a>,
@@ -149,7 +176,7 @@ struct Assembler<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    fn new(mut reader: Reader<'a>, text: &'a str) -> Self {
+    fn new(mut reader: Reader<'a>, text: &'a str, output: Output) -> Self {
         COUNTERS
             .into_iter()
             .for_each(|name| reader.symbols_mut().set(name, 0));
@@ -158,6 +185,7 @@ impl<'a> Assembler<'a> {
             text,
             target: None,
             version: crate::header::DEFAULT_VERSION,
+            output,
             sections: Vec::new(),
             section_indices: FxHashMap::default(),
             selected: (0, 0),
@@ -166,6 +194,8 @@ impl<'a> Assembler<'a> {
             attribute_indices: FxHashMap::default(),
             fixups: Vec::new(),
             kernels: Vec::new(),
+            shorts: short::Shorts::default(),
+            derived_metadata: Vec::new(),
             counters: ([0; 2], 0),
             recent: recent::Recent::new(text.len()),
             data_bytes: 0,
@@ -183,11 +213,7 @@ impl<'a> Assembler<'a> {
         self.reader.set_dot(here);
         match self.reader.next_statement()? {
             None => return Ok(false),
-            Some(Statement::Label { id, .. }) => {
-                self.reader
-                    .symbols_mut()
-                    .place(id, here.section, here.offset)
-            }
+            Some(Statement::Label { id, .. }) => self.place_label(id),
             Some(Statement::Directive { name, arguments }) => {
                 self.directive(name, arguments)?;
                 self.data_bytes +=
@@ -215,7 +241,12 @@ impl<'a> Assembler<'a> {
             .data
             .get_or_insert_default()
             .to_mut();
-        let used = match self.recent.assemble(target, text, self.reader.scope())? {
+        let scope = self.reader.scope();
+        let assembled = match self.shorts.encode(text, scope, here) {
+            Some(encoded) => recent::Assembled::New(encoded?),
+            None => self.recent.assemble(target, text, scope)?,
+        };
+        let used = match assembled {
             recent::Assembled::Known(known) => {
                 known.append_to(data);
                 known.registers
@@ -283,6 +314,13 @@ impl<'a> Assembler<'a> {
             section: self.selected.0 as u32,
             offset: self.sections[self.selected.0].bytes().len() as u64,
         }
+    }
+
+    #[inline]
+    fn place_label(&mut self, label: LabelId) {
+        let here = self.here();
+        let symbols = self.reader.symbols_mut();
+        symbols.place(label, here.section, here.offset);
     }
 
     fn later(&self, text: &'a str) -> Later<'a> {

@@ -7,7 +7,7 @@ use gpuasm_elf::consts;
 
 use super::is_code;
 use super::plan::{Mark, Plan};
-use crate::descriptor::CODE_ALIGNMENT;
+use crate::descriptor::{CODE_ALIGNMENT, S_CODE_END, S_NOP};
 
 /// The bytes between one symbol's start or end and the next.
 #[derive(Clone)]
@@ -62,8 +62,7 @@ impl Region {
     }
 }
 
-/// `s_nop 0`, and `s_code_end` of gfx10 and later.
-const FILLERS: [u32; 3] = [0, 0xbf80_0000, 0xbf9f_0000];
+const FILLERS: [u32; 3] = [0, S_NOP, S_CODE_END];
 
 pub fn find_regions(plan: &mut Plan) {
     // A function that is not a kernel has the waves of its callers.
@@ -109,7 +108,7 @@ pub fn find_regions(plan: &mut Plan) {
                     .take_while(|dword| Some(*dword) == filler)
                     .count();
                 let padding = (is_aligned_kernel && plan.section(index).align >= CODE_ALIGNMENT)
-                    .then_some((4 * count, filler.unwrap_or(FILLERS[1])));
+                    .then_some((4 * count, filler.unwrap_or(S_NOP)));
                 regions.push(Region {
                     range: region.range.start..offset,
                     padding,

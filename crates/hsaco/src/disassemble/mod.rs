@@ -3,6 +3,7 @@
 mod code;
 mod layout;
 mod listing;
+mod outline;
 mod plan;
 mod source;
 mod trace;
@@ -13,12 +14,15 @@ use gpuasm_amdgpu::Target;
 use gpuasm_elf::{Class, Elf, Header, Section, consts};
 
 use crate::{CodeObject, Error};
+use outline::Outline;
 use plan::Plan;
 
 /// Text on its way out, passed on in large pieces.
 struct Text<'w> {
     bytes: Vec<u8>,
     sink: &'w mut dyn Write,
+    /// The bytes that `sink` has had.
+    passed: usize,
 }
 
 impl<'w> Text<'w> {
@@ -28,7 +32,12 @@ impl<'w> Text<'w> {
         Self {
             bytes: Vec::with_capacity(2 * Self::PIECE),
             sink,
+            passed: 0,
         }
+    }
+
+    fn position(&self) -> usize {
+        self.passed + self.bytes.len()
     }
 
     #[inline]
@@ -42,6 +51,7 @@ impl<'w> Text<'w> {
 
     fn pass_on(&mut self) -> Result<(), Error> {
         self.sink.write_all(&self.bytes)?;
+        self.passed += self.bytes.len();
         self.bytes.clear();
         Ok(())
     }
@@ -64,7 +74,15 @@ impl CodeObject<'_> {
     /// Writes source from which [`assemble`](crate::assemble) makes the same file. If `functions`
     /// are named, only their code and descriptors are written.
     pub fn write_source(&self, functions: &[&[u8]], out: &mut dyn Write) -> Result<(), Error> {
-        source::write(&Plan::new(self)?, functions, false, &mut Text::new(out))
+        source::write(&Plan::new(self)?, functions, false, &mut Text::new(out)).map(drop)
+    }
+
+    /// Its whole source, and where each function stands in that.
+    pub(crate) fn outline(&self) -> Result<Outline, Error> {
+        let mut text = Vec::new();
+        let outline = source::write(&Plan::new(self)?, &[], false, &mut Text::new(&mut text))?;
+        let text = String::from_utf8(text).map_err(|error| Error::Invalid(error.to_string()))?;
+        Ok(Outline { text, ..outline })
     }
 
     /// Writes what `llvm-objdump -d` prints after the file's name, for all code or for `functions`.
@@ -97,7 +115,7 @@ pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Res
         },
         target,
     };
-    source::write(&Plan::new(&object)?, &[], true, &mut Text::new(out))
+    source::write(&Plan::new(&object)?, &[], true, &mut Text::new(out)).map(drop)
 }
 
 /// Writes bare code as llvm-objdump prints instructions.

@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
-use gpuasm_amdgpu::{Decoder, Instruction, Printer};
+use gpuasm_amdgpu::{Decoder, Instruction, Printer, Target};
 use gpuasm_elf::consts;
 use gpuasm_syntax::{data, write_name};
 
 use super::code::{Line, Region};
+use super::outline::{FunctionText, Outline};
 use super::plan::{Kernel, Mark, Plan};
 use super::{Text, is_code, layout};
 use crate::link::tables::is_generated;
@@ -24,9 +25,18 @@ struct Writer<'w, 't, 'p> {
     is_raw: bool,
     /// Room for the name of a branch target.
     label: Vec<u8>,
+    outline: Outline,
+    /// The function whose code is being written, and the one that `outline` ends with.
+    function: Option<(usize, Target)>,
+    outlined: Option<usize>,
 }
 
-pub fn write(plan: &Plan, functions: &[&[u8]], is_raw: bool, text: &mut Text) -> Result<(), Error> {
+pub fn write(
+    plan: &Plan,
+    functions: &[&[u8]],
+    is_raw: bool,
+    text: &mut Text,
+) -> Result<Outline, Error> {
     let (elf, target) = (&plan.object.elf, plan.object.target);
     writeln!(
         text.bytes,
@@ -51,6 +61,9 @@ pub fn write(plan: &Plan, functions: &[&[u8]], is_raw: bool, text: &mut Text) ->
         wave_size,
         is_raw,
         label: Vec::new(),
+        outline: Outline::default(),
+        function: None,
+        outlined: None,
     };
 
     let mut order: Vec<_> = (1..elf.sections.len()).collect();
@@ -107,7 +120,7 @@ pub fn write(plan: &Plan, functions: &[&[u8]], is_raw: bool, text: &mut Text) ->
     if functions.is_empty() && !is_raw {
         layout::write(plan, writer.text)?;
     }
-    writer.text.pass_on()
+    writer.text.pass_on().map(|()| writer.outline)
 }
 
 impl<'w> Writer<'w, '_, '_> {
@@ -170,6 +183,7 @@ impl<'w> Writer<'w, '_, '_> {
             writeln!(self.text.bytes, ".wavefront_size {}", self.wave_size)?;
         }
         let code = self.plan.section(self.section).bytes();
+        self.function = region.function.map(|function| (function, region.target));
         for (offset, line) in region.lines(code, decoder) {
             match line {
                 Line::Instruction(instruction) => self.instruction(offset as u64, &instruction)?,
@@ -185,6 +199,15 @@ impl<'w> Writer<'w, '_, '_> {
                 Line::Data(size) => self.data(offset as u64, (offset + size) as u64)?,
             }
             self.text.pass_on_if_full()?;
+        }
+        let function = self.function.take().map(|function| function.0);
+        if let Some(last) = self
+            .outline
+            .functions
+            .last_mut()
+            .filter(|_| function == self.outlined)
+        {
+            last.body.end = self.text.position();
         }
         // A function ends before the next is aligned.
         while let Some((_, Mark::End(symbol))) = self
@@ -362,6 +385,15 @@ impl<'w> Writer<'w, '_, '_> {
         }
         write_name(&plan.symbols[symbol].name, &mut self.text.bytes);
         self.text.bytes.extend(b":\n");
+        if let Some((_, target)) = self.function.filter(|function| function.0 == symbol) {
+            let (name, start) = (plan.symbols[symbol].name.to_vec(), self.text.position());
+            self.outline.functions.push(FunctionText {
+                name,
+                target,
+                body: start..start,
+            });
+            self.outlined = Some(symbol);
+        }
         Ok(())
     }
 
