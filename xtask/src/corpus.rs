@@ -81,6 +81,28 @@ pub const CUBLAS_9: Library = Library {
     tools: 35,
 };
 
+/// Libraries that only the latency models learn from, for targets that the others hold little of.
+pub const FOR_LATENCIES: [&Library; 2] = [
+    &Library {
+        name: "cusparseLt-0.10.0",
+        package: Package::Pip {
+            folder: "nvidia-cusparselt-cu13",
+            pins: &["nvidia-cusparselt-cu13==0.10.0"],
+        },
+        file: "nvidia/cusparselt/lib/libcusparseLt.so.0",
+        tools: nvidia::NEWEST,
+    },
+    &Library {
+        name: "nccl-2.32.7",
+        package: Package::Pip {
+            folder: "nvidia-nccl-cu13",
+            pins: &["nvidia-nccl-cu13==2.32.7"],
+        },
+        file: "nvidia/nccl/lib/libnccl.so.2",
+        tools: nvidia::NEWEST,
+    },
+];
+
 /// Every library, with the largest last.
 pub const LIBRARIES: [&Library; 6] = [
     &CURAND, &CURAND_12, &CUBLAS, &CURAND_9, &CUBLAS_9, &CUBLAS_LT,

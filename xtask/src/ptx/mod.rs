@@ -17,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 use gpuasm_ptx::ir::Opcode;
 
 use crate::{conformance, corpus, product};
+pub use modules::ptx_files;
 
 #[derive(clap::Subcommand)]
 pub enum Task {
