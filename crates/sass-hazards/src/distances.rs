@@ -52,17 +52,21 @@ pub trait Visitor {
     /// Returns the cycles that it has put in between.
     fn visit(&mut self, dependence: &Dependence) -> u32;
 
+    /// The instruction at `at` has been given its distance from all before it in its block.
+    #[inline]
+    fn reach(&mut self, _at: usize) {}
+
     /// Control goes to unknown code while the access at `first` needs `missing` more cycles. `last` is as in a [`Dependence`].
     fn leave(&mut self, _first: usize, _last: usize, _missing: u32) {}
 }
 
-/// The cycles that a control code keeps the next instruction back, at least.
+/// The cycles that a control code keeps the next instruction back, at least. 0 is dual issue.
 #[inline]
 pub fn cycles(control: Control) -> u32 {
     if drains(control) {
         LONGEST_LATENCY
     } else {
-        control.stall.max(1)
+        control.stall
     }
     .into()
 }
@@ -229,6 +233,7 @@ pub fn walk(summary: &Summary, visitor: &mut impl Visitor) {
         window.now = 0;
         for at in graph.range(block) {
             window.pass(summary, at, None, visitor);
+            visitor.reach(at);
             window.record(summary, at, visitor);
             window.advance(summary, at, at, visitor);
         }

@@ -2,7 +2,7 @@
 
 use gpuasm_sass::Target;
 
-/// The registers of one generation.
+/// One generation.
 pub struct Machine {
     /// Its first target.
     sm: u32,
@@ -14,6 +14,8 @@ pub struct Machine {
     pub banks: usize,
     /// How many registers one bank can give an instruction at once.
     pub ports: usize,
+    /// Whether it has a stack of addresses at which threads meet again, and a condition code.
+    pub has_flow_stack: bool,
 }
 
 const FERMI: Machine = Machine {
@@ -22,6 +24,7 @@ const FERMI: Machine = Machine {
     hidden_registers: 0,
     banks: 1,
     ports: 2,
+    has_flow_stack: true,
 };
 const KEPLER_B: Machine = Machine {
     sm: 32,
@@ -39,6 +42,7 @@ const VOLTA: Machine = Machine {
     hidden_registers: 2,
     banks: 2,
     ports: 2,
+    has_flow_stack: false,
     ..MAXWELL
 };
 

@@ -45,11 +45,11 @@ impl Tally {
         *self.counts.entry((kernel.target.sm(), count)).or_default() += amount as u64;
     }
 
-    fn fail(&mut self, place: &str, what: &str, findings: &[Finding]) {
+    fn fail(&mut self, place: &str, what: &str, kernel: &Kernel, findings: &[Finding]) {
         self.failures.extend(findings.first().map(|finding| {
             format!(
                 "{place} at {:#x}{what}: {}",
-                finding.at * 16,
+                kernel.address(finding.at),
                 finding.message
             )
         }));
@@ -63,7 +63,7 @@ impl Tally {
             self.add(kernel, Count::UnseenInstructions, kernel.code.len());
             self.add(kernel, Count::UnseenFindings, findings.len());
         }
-        self.fail(place, "", &findings);
+        self.fail(place, "", kernel, &findings);
         findings.is_empty()
     }
 
@@ -100,7 +100,7 @@ impl Tally {
             if !is_found {
                 self.failures.push(format!(
                     "{place} at {:#x}: missed {} on {} before {}",
-                    fault.changed * 16,
+                    kernel.address(fault.changed),
                     fault.control,
                     kernel.code[fault.changed].map_or("", |changed| changed.mnemonic()),
                     kernel.code[fault.victim].map_or("", |victim| victim.mnemonic())
@@ -137,26 +137,32 @@ impl Tally {
                 .is_some_and(|cause| padding.iter().any(|nop| nop.after == cause.0))
         });
         self.add(&kernel, Count::ComputedFindings, findings.len());
-        self.fail(place, ", with computed codes", &findings);
+        self.fail(place, ", with computed codes", &kernel, &findings);
     }
 }
 
-/// Checks every kernel. One in `stride` is also given up to `faults` faults, and scheduled anew.
+/// Checks every kernel. One in `stride`, and each after a `--`, is also given up to `faults` faults, and scheduled anew.
 pub fn run(paths: &[String], faults: usize, stride: usize) -> Result<()> {
-    let tallies = paths.par_iter().enumerate().map(|(number, path)| {
-        let mut tally = Tally::default();
-        each_kernel(path, |index, name, decode| {
-            let (place, mut kernel) = (format!("{path} {}", name.escape_ascii()), decode());
-            if tally.check(&place, &kernel, !is_for_learning(name))
-                && (number + index) % stride == 0
-                && !kernel.code.is_empty()
-            {
-                tally.plant(&place, &mut kernel, faults);
-                tally.schedule(&place, kernel);
-            }
-        })?;
-        Ok(tally)
-    });
+    let sampled = paths.iter().take_while(|&path| path != "--").count();
+    let tallies = paths
+        .par_iter()
+        .enumerate()
+        .filter(|&(number, _)| number != sampled)
+        .map(|(number, path)| {
+            let mut tally = Tally::default();
+            each_kernel(path, |index, name, decode| {
+                let (place, mut kernel) = (format!("{path} {}", name.escape_ascii()), decode());
+                if tally.check(&place, &kernel, !is_for_learning(name))
+                    && ((number + index) % stride == 0 || number > sampled)
+                    && kernel.framing.has_control_codes()
+                    && !kernel.code.is_empty()
+                {
+                    tally.plant(&place, &mut kernel, faults);
+                    tally.schedule(&place, kernel);
+                }
+            })?;
+            Ok(tally)
+        });
     let mut all = Tally::default();
     for tally in tallies.collect::<Result<Vec<_>>>()? {
         tally
@@ -182,11 +188,15 @@ pub fn run(paths: &[String], faults: usize, stride: usize) -> Result<()> {
         let of = |count| all.counts.get(&(sm, count)).copied().unwrap_or(0);
         let ratio = of(Count::ComputedStalls) as f64 / of(Count::WrittenStalls).max(1) as f64;
         worst_ratio = worst_ratio.max(ratio);
-        println!(
-            "sm_{sm}: {} findings in {instructions} instructions; computed codes stall {ratio:.3} times as long, with {} findings",
-            of(Count::Findings),
-            of(Count::ComputedFindings)
+        print!(
+            "sm_{sm}: {} findings in {instructions} instructions",
+            of(Count::Findings)
         );
+        if of(Count::WrittenStalls) > 0 {
+            let findings = of(Count::ComputedFindings);
+            print!("; computed codes stall {ratio:.3} times as long, with {findings} findings");
+        }
+        println!();
     }
     let total = |count| {
         all.counts

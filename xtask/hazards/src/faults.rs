@@ -98,7 +98,13 @@ pub fn missing_wait(kernel: &Kernel, graph: &Graph, at: usize, rng: &mut Rng) ->
             .into_iter()
             .flatten()
             .any(|index| waited >> index & 1 != 0);
-        if is_covered || own.stall == 0 || matches!(earlier.mnemonic(), "DEPBAR" | "BAR" | "CALL") {
+        if is_covered
+            || own.stall == 0 && own.yields
+            || matches!(
+                earlier.mnemonic(),
+                "DEPBAR" | "BAR" | "CALL" | "CAL" | "JCAL"
+            )
+        {
             return None;
         }
         if own.write == Some(scoreboard)

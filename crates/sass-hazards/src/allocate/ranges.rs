@@ -41,7 +41,10 @@ impl Allocator<'_> {
                     .for_each(|unit| accesses.all.push((unit, Access::read(at))));
             }
             accesses.add(self.kernel, at, self.operands(at));
-            if op.action == Action::Foreign && self.kernel.mnemonic(at) == "CALL" {
+            if op.action == Action::Foreign
+                && matches!(self.kernel.mnemonic(at), "CALL" | "JCAL" | "JMX" | "BRX")
+                && self.returns_after(at)
+            {
                 (0..SLOTS)
                     .filter(|&slot| is_scratch(register(slot as u16)))
                     .for_each(|slot| reserved.push((slot, 2 * at + 1..2 * at + 2)));
@@ -92,11 +95,19 @@ impl Allocator<'_> {
         ranges
     }
 
+    /// Whether code of this kernel can run after the instruction at `at`.
+    fn returns_after(&self, at: usize) -> bool {
+        let graph = &self.summary.graph;
+        let block = graph.block_at(at);
+        at + 1 < graph.range(block).end || !graph.successors(block).is_empty()
+    }
+
     /// Longer ranges, to be tried first where a register that is no longer live may yet be in use:
     /// written control codes cannot wait for a late access, and threads that have diverged share
     /// their uniform registers.
     pub(super) fn cautious(&self, ranges: &[LiveRange], open: &[bool]) -> Option<Vec<LiveRange>> {
-        let has_written_codes = open.contains(&false);
+        let has_codes = self.kernel.framing.has_control_codes();
+        let has_written_codes = !has_codes || open.contains(&false);
         let diverges = self.summary.transfers.iter().any(|transfer| {
             let is_exit = transfer.kind == gpuasm_flow::TransferKind::Stop;
             !is_exit
@@ -110,8 +121,14 @@ impl Allocator<'_> {
         }
         let mut cautious = None;
         for (at, op) in self.summary.ops.iter().enumerate() {
+            // Before sm_50 the hardware waits by itself for all but textures.
+            let is_late = if has_codes {
+                op.variable
+            } else {
+                op.class.class().name == "texture"
+            };
             let is_kept = |operand: &&Operand| {
-                has_written_codes && op.variable && operand.place != Place::Guard
+                has_written_codes && is_late && operand.place != Place::Guard
                     || diverges
                         && matches!(
                             operand.file,

@@ -14,20 +14,17 @@ use crate::{Finding, Kernel, Rule};
 pub(crate) use budget::budgets;
 
 impl Kernel {
-    /// The hazards and mistakes, in the order of the code.
+    /// The hazards and mistakes, in the order of the code. Before sm_50, only those of registers and of the code's end.
     pub fn check(&self) -> Vec<Finding> {
         let summary = Summary::new(self);
         let mut findings = Vec::new();
-        for check in [
-            waits::check,
-            stalls::check,
-            reuse::check,
-            budget::check,
-            groups::check,
-            check_ends,
-        ] {
-            check(self, &summary, &mut findings);
+        budget::check(self, &summary, &mut findings);
+        if self.framing.has_control_codes() {
+            for check in [waits::check, stalls::check, reuse::check, groups::check] {
+                check(self, &summary, &mut findings);
+            }
         }
+        check_ends(self, &summary, &mut findings);
         let key = |finding: &Finding| (finding.at, finding.cause.as_ref().map(|cause| cause.0));
         findings.sort_by_key(key);
         findings.dedup_by_key(|finding| {

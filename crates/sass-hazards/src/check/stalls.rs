@@ -4,7 +4,7 @@ use gpuasm_sass::Control;
 
 use crate::distances::{Dependence, LONGEST_STALL, Visitor, cycles, stalling, walk};
 use crate::model::Hazard;
-use crate::summary::{Summary, Use};
+use crate::summary::{Summary, Use, name};
 use crate::{Finding, Kernel, Rule};
 
 struct Stalls<'s> {
@@ -72,6 +72,7 @@ fn describe(kernel: &Kernel, summary: &Summary, dependence: &Dependence, needed:
         Hazard::Waw => ("overwrites", "writes", "written"),
         Hazard::War => ("overwrites", "reads", "read"),
     };
+    let register = name(register);
     let plural = if distance == 1 { "" } else { "s" };
     let message = format!(
         "{second} {does} {register} {distance} cycle{plural} after {first} {did} it, but needs {needed}"

@@ -6,7 +6,7 @@ use gpuasm_sass::Control;
 use crate::distances::cycles;
 use crate::flight::{Flight, Pending, Rules, SIGNAL_CYCLES};
 use crate::model::Hazard;
-use crate::summary::{Action, GROUP_SCOREBOARD, GuardCode, Op, SCOREBOARDS, Summary, Use};
+use crate::summary::{Action, GROUP_SCOREBOARD, GuardCode, Op, SCOREBOARDS, Summary, Use, name};
 use crate::{Finding, Kernel, Rule};
 
 struct Conflict {
@@ -67,22 +67,27 @@ impl Forward for Waits<'_> {
         let (summary, conflicts) = (self.summary, &mut self.conflicts[block]);
         conflicts.clear();
         let range = summary.graph.range(block);
-        let entered = range
-            .start
-            .checked_sub(1)
-            .filter(|_| summary.graph.is_entered_in_line(block));
+        let first = match summary.graph.is_entered_in_line(block) {
+            true => range.start.saturating_sub(1),
+            false => range.start,
+        };
         for at in range.clone() {
             let op = &summary.ops[at];
             if op.control.wait != 0 {
-                let before = if at > range.start {
-                    Some(at - 1)
-                } else {
-                    entered
-                };
-                let too_soon =
-                    before.filter(|&before| cycles(summary.ops[before].control) < SIGNAL_CYCLES);
+                // With dual issue, up to three instructions are too near for their signals to count.
+                let mut distance = 0;
+                let near = summary.ops[first..at]
+                    .iter()
+                    .rev()
+                    .take(3)
+                    .take_while(|before| {
+                        distance += cycles(before.control);
+                        distance < SIGNAL_CYCLES
+                    });
+                let too_soon = at - near.count()..at;
                 flight.retain(|pending| {
-                    pending.covers & op.control.wait == 0 || Some(pending.at as usize) == too_soon
+                    pending.covers & op.control.wait == 0
+                        || too_soon.contains(&(pending.at as usize))
                 });
             }
             let known = conflicts.len();
@@ -91,7 +96,13 @@ impl Forward for Waits<'_> {
                 let is_doubtful = hazard == Hazard::War
                     && used.first > pending.used.first
                     && pending.used.port.class().class().name == "texture";
+                // In a loop, a load of a constant writes what it wrote before.
+                let is_repeated = hazard == Hazard::Waw
+                    && pending.at as usize == at
+                    && summary.uses(at).len() == 1
+                    && op.class.class().name == "ldc";
                 if is_doubtful
+                    || is_repeated
                     || !is_certain(summary, &pending)
                     || is_conditional(summary, &pending, range.start)
                 {
@@ -175,7 +186,7 @@ fn describe(kernel: &Kernel, summary: &Summary, conflict: &Conflict) -> Finding 
     let (first, second, register) = (
         kernel.mnemonic(from),
         kernel.mnemonic(at),
-        used.shared(&pending.used),
+        name(used.shared(&pending.used)),
     );
     let (rule, message, cause) = match hazard {
         Hazard::Raw => (

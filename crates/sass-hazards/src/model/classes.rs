@@ -112,16 +112,19 @@ impl Candidates {
         Self(&all[all.iter().take_while(|member| member.last_sm < sm).count()..])
     }
 
-    /// The class of the first member whose modifiers `instruction` has.
-    #[inline]
-    pub fn class(self, instruction: &Instruction) -> ClassId {
-        match self.0 {
-            [first, ..] if first.modifiers.is_empty() => first.class,
-            _ => self.by_modifiers(instruction),
+    /// The class, unless it depends on modifiers.
+    pub fn only(self) -> Option<ClassId> {
+        match self.0.first() {
+            Some(first) => first.modifiers.is_empty().then_some(first.class),
+            None => Some(ClassId::UNKNOWN),
         }
     }
 
-    fn by_modifiers(self, instruction: &Instruction) -> ClassId {
+    /// The class of the first member whose modifiers `instruction` has.
+    pub fn class(self, instruction: &Instruction) -> ClassId {
+        if let Some(class) = self.only() {
+            return class;
+        }
         let mut modifiers = [""; 8];
         for (slot, modifier) in modifiers.iter_mut().zip(instruction.modifiers()) {
             *slot = modifier;

@@ -216,6 +216,12 @@ impl Model {
             .map(|&[class, cycles]| (ClassId(class), cycles))
     }
 
+    /// Whether ptxas issues instructions of these classes in one cycle.
+    #[inline]
+    pub(crate) fn pairs(&self, first: ClassId, second: ClassId) -> bool {
+        self.0.pairs.binary_search(&[first.0, second.0]).is_ok()
+    }
+
     /// Whether the results of `class` need stalls.
     pub fn is_timed(&self, class: ClassId) -> bool {
         let timing = self.timing(class);

@@ -39,6 +39,8 @@ pub struct Tables<T> {
     pub gap_starts: T,
     /// A class, and the cycles that it is kept away.
     pub gaps: T,
+    /// The classes that issue together, sorted.
+    pub pairs: T,
     /// For each hazard, file and first port, where its latencies start in `cells`.
     pub rows: T,
     /// For each second port, its place in a row. Most ports share one.
@@ -54,6 +56,7 @@ impl<T> Tables<T> {
             timings: change(self.timings),
             gap_starts: change(self.gap_starts),
             gaps: change(self.gaps),
+            pairs: change(self.pairs),
             rows: change(self.rows),
             columns: change(self.columns),
             cells: change(self.cells),
@@ -74,6 +77,7 @@ struct Draft<'c> {
     classes: &'c [Outline<'c>],
     timings: Vec<Pair>,
     gaps: Vec<Vec<Pair>>,
+    pairs: Vec<Pair>,
     /// For each hazard, file and first port, the latency to each second port.
     rows: Vec<Option<Vec<Pair>>>,
 }
@@ -98,6 +102,9 @@ impl Draft<'_> {
                 let (first, second) = (self.class(first)?, self.class(second)?);
                 self.gaps[first].push([second as u8, cycles.parse().ok()?]);
             }
+            ["pair", first, second] => self
+                .pairs
+                .push([self.class(first)? as u8, self.class(second)? as u8]),
             [kind @ ("fixed" | "variable"), class, stall, ref flags @ ..] => {
                 let class = self.class(class)?;
                 let flags = [
@@ -190,6 +197,7 @@ impl Tables<Vec<Pair>> {
             classes,
             timings: classes.iter().enumerate().map(unseen).collect(),
             gaps: vec![Vec::new(); classes.len()],
+            pairs: Vec::new(),
             rows: vec![None; HAZARDS.len() * FILES.len() * ports],
         };
         for line in lines(text) {
@@ -198,6 +206,8 @@ impl Tables<Vec<Pair>> {
                 .read(&words)
                 .ok_or_else(|| format!("`{line}` is no line of a model"))?;
         }
+
+        draft.pairs.sort_unstable();
 
         // A row that is the same throughout is kept as its one cell.
         let (rows, row_of) = distinct((0..draft.rows.len()).map(|key| {
@@ -223,6 +233,7 @@ impl Tables<Vec<Pair>> {
             timings: draft.timings,
             gap_starts: gap_starts.map(pair).collect::<Result<_, _>>()?,
             gaps: draft.gaps.concat(),
+            pairs: draft.pairs,
             rows: starts.map(pair).collect::<Result<_, _>>()?,
             columns: column_of.into_iter().map(pair).collect::<Result<_, _>>()?,
             cells: (0..rows.len())

@@ -1,5 +1,6 @@
 //! Computes the control codes that were not written.
 
+mod kepler;
 mod scoreboards;
 mod stalls;
 mod waits;
@@ -24,8 +25,13 @@ pub struct Padding {
 impl Kernel {
     /// Gives a control code and `.reuse` flags to each instruction that is `open`, and returns the
     /// padding that the caller must add. No other instruction changes: where one would have to,
-    /// [`check`](Self::check) says so.
+    /// [`check`](Self::check) says so. Kepler's instructions get scheduling bytes, and Fermi's nothing.
     pub fn schedule(&mut self, open: &[bool]) -> Vec<Padding> {
+        if self.framing.has_schedules() {
+            return kepler::schedule(self, open);
+        } else if !self.framing.has_control_codes() {
+            return Vec::new();
+        }
         let mut summary = Summary::new(self);
         for ((op, &open), instruction) in summary.ops.iter_mut().zip(open).zip(&self.code) {
             if open && instruction.is_some() {
@@ -50,7 +56,7 @@ impl Kernel {
         summary.settle_optional();
         scoreboards::assign(self, &mut summary);
         waits::place(self, &mut summary);
-        let stalls = stalls::compute(&summary);
+        let stalls = stalls::compute(self, &summary);
 
         let mut padding = Vec::new();
         for (at, op) in summary

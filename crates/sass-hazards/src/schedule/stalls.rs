@@ -1,5 +1,8 @@
 //! Computes the stalls.
 
+use gpuasm_sass::{Instruction, NumberKind};
+
+use crate::Kernel;
 use crate::distances::{Dependence, LONGEST_STALL, Visitor, cycles, walk};
 use crate::flight::SIGNAL_CYCLES;
 use crate::model::CLASS_COUNT;
@@ -78,14 +81,45 @@ impl Visitor for Stalls<'_> {
         more
     }
 
+    /// No more than two instructions issue together.
+    #[inline]
+    fn reach(&mut self, at: usize) {
+        if self.counted[at] == 0 && at > 0 && self.counted[at - 1] == 0 {
+            self.counted[at] += self.room(at, 1);
+        }
+    }
+
     fn leave(&mut self, first: usize, last: usize, missing: u32) {
         let missing = missing.saturating_sub(self.extra[first..=last].iter().sum());
         self.spread((first..=last).rev(), missing, first);
     }
 }
 
+/// Whether the instruction at `at` may issue together with the next, as far as their units go.
+fn can_pair(kernel: &Kernel, summary: &Summary, at: usize) -> bool {
+    let (op, next) = (&summary.ops[at], &summary.ops[at + 1]);
+    let reads_constant = |instruction: &Option<Instruction>| {
+        instruction.is_some_and(|own| own.numbers().any(|number| number.kind == NumberKind::Bank))
+    };
+    summary.model.pairs(op.class, next.class)
+        && op.open
+        && next.open
+        && op.action == Action::None
+        && op.class.class().stall == 0
+        && next.control.wait == 0
+        && summary
+            .graph
+            .range(summary.graph.block_at(at))
+            .contains(&(at + 1))
+        && !kernel.code[at..at + 2].iter().all(reads_constant)
+        && !summary.uses(at).iter().any(|used| {
+            let meets = |other: &Use| used.overlaps(other) && (used.written || other.written);
+            summary.uses(at + 1).iter().any(meets)
+        })
+}
+
 /// The cycles after each instruction. They pass the longest stall only where `NOP`s can follow.
-pub fn compute(summary: &Summary) -> Vec<u32> {
+pub fn compute(kernel: &Kernel, summary: &Summary) -> Vec<u32> {
     let ops = &summary.ops;
     let mut stalls = Stalls {
         summary,
@@ -93,24 +127,29 @@ pub fn compute(summary: &Summary) -> Vec<u32> {
         extra: vec![0; ops.len()],
     };
     let (mut now, mut free_from) = (0, [0u64; CLASS_COUNT]);
-    for (at, op) in ops.iter().enumerate() {
+    // The scoreboards that were signalled in this cycle, and in the one before.
+    let mut signalled = [0; SIGNAL_CYCLES as usize];
+    for (at, (op, next)) in ops.iter().zip(ops.iter().skip(1)).enumerate() {
         for (class, gap) in summary.model.gaps(op.class) {
             free_from[class.index()] = free_from[class.index()].max(now + u64::from(gap));
         }
-        if let Some(next) = ops.get(at + 1) {
-            let signalled = signals(op.control);
-            let is_waited_for = signalled & next.control.wait != 0
-                || signalled != 0 && matches!(next.action, Action::Depbar { .. });
-            let least = free_from[next.class.index()]
-                .saturating_sub(now)
-                .max(if is_waited_for {
-                    SIGNAL_CYCLES.into()
-                } else {
-                    0
-                });
-            stalls.counted[at] +=
-                stalls.room(at, (least as u32).saturating_sub(stalls.counted[at]));
+        signalled[0] |= signals(op.control);
+        let waits = match next.action {
+            Action::Depbar { .. } => u8::MAX,
+            _ => next.control.wait,
+        };
+        let youngest = signalled.iter().position(|mask| mask & waits != 0);
+        let least = (free_from[next.class.index()].saturating_sub(now) as u32)
+            .max(youngest.map_or(0, |age| SIGNAL_CYCLES - age as u32));
+        if least == 0 && can_pair(kernel, summary, at) {
+            stalls.counted[at] = 0;
         }
+        stalls.counted[at] += stalls.room(at, least.saturating_sub(stalls.counted[at]));
+        signalled = match stalls.counted[at] {
+            0 => signalled,
+            1 => [0, signalled[0]],
+            _ => [0, 0],
+        };
         now += u64::from(stalls.counted[at]);
     }
     walk(summary, &mut stalls);

@@ -1,16 +1,11 @@
-//! Derives the SASS latency model, and runs the conformance step that tests it.
+//! PTX that makes ptxas show its latencies.
 
 use std::fmt::Write;
-use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
 
-use anyhow::{Result, ensure};
-
-use crate::{cache, conformance, corpus, kernels, nvidia, process, product};
+use anyhow::Result;
 
 /// `mma.sync` in each shape and type whose latency can differ: the first target that has it, its
-/// modifiers, and the registers of D, A and B. D is of floats if the modifiers end in `f32`.
+/// modifiers, and the registers of D, A and B. Those that start with `sp` are sparse.
 const MATRICES: &[(u32, &str, [usize; 3])] = &[
     (70, "m8n8k4.row.col.f32.f16.f16.f32", [8, 2, 2]),
     (70, "m8n8k4.row.col.f16.f16.f16.f16", [4, 2, 2]),
@@ -24,7 +19,17 @@ const MATRICES: &[(u32, &str, [usize; 3])] = &[
     (80, "m16n8k8.row.col.f32.tf32.tf32.f32", [4, 4, 2]),
     (80, "m16n8k16.row.col.s32.s8.s8.s32", [4, 2, 1]),
     (80, "m16n8k32.row.col.s32.s8.s8.s32", [4, 4, 2]),
+    (80, "m16n8k32.row.col.s32.s4.s4.s32", [4, 2, 1]),
+    (80, "m16n8k64.row.col.s32.s4.s4.s32", [4, 4, 2]),
+    (75, "m8n8k128.row.col.s32.b1.b1.s32.xor.popc", [2, 1, 1]),
+    (80, "m16n8k128.row.col.s32.b1.b1.s32.and.popc", [4, 2, 1]),
+    (80, "m16n8k256.row.col.s32.b1.b1.s32.and.popc", [4, 4, 2]),
+    (80, "sp.m16n8k16.row.col.f32.f16.f16.f32", [4, 2, 2]),
+    (80, "sp.m16n8k32.row.col.f32.f16.f16.f32", [4, 4, 4]),
+    (80, "sp.m16n8k64.row.col.s32.s8.s8.s32", [4, 4, 4]),
     (89, "m16n8k32.row.col.f32.e4m3.e4m3.f32", [4, 4, 2]),
+    (89, "m16n8k32.row.col.f16.e4m3.e4m3.f16", [2, 4, 2]),
+    (89, "sp.m16n8k64.row.col.f32.e4m3.e4m3.f32", [4, 4, 4]),
 ];
 
 /// PTX that turns the 32 bits of `X` into others, for each unit that can make or take a value.
@@ -45,16 +50,21 @@ const STEPS: &[&str] = &[
     "setp.lt.s32 p, X, y; selp.b32 X, z, X, p;",
     "setp.lt.f32 p, X, y; @p ld.volatile.shared.b32 X, [z];",
     "setp.lt.s32 p, X, z; vote.sync.ballot.b32 X, p, -1;",
+    "add.cc.u32 X, X, y; addc.u32 X, z, y;",
+    "bfi.b32 X, X, y, 3, 9;",
+    "prmt.b32 X, X, y, z;",
+    "vabsdiff.u32.u32.u32.add X, X, y, z;",
+    "dp4a.u32.u32 X, X, y, z;",
+    "ex2.approx.ftz.f32 X, X;",
+    "setp.lt.f16x2 p|q, X, y; selp.b32 X, z, X, p;",
+    "cvt.rn.f16x2.f32 X, X, y;",
 ];
 /// The steps that are tried before and after a matrix instruction.
 const MATRIX_STEPS: [usize; 8] = [0, 1, 2, 3, 4, 9, 11, 12];
 
 /// Kernels that are one chain of dependences, so that ptxas must stall for each link.
-fn probes(sm: u32) -> Result<String> {
-    let mut ptx = format!(
-        ".version {}\n.target sm_{sm}\n.address_size 64\n",
-        if sm < 75 || sm == 101 { "8.8" } else { "9.5" }
-    );
+pub fn ptx(sm: u32) -> Result<String> {
+    let mut ptx = String::from(".version 9.0\n.target sm_75\n.address_size 64\n");
     let list = |name: &str, count: usize| {
         (0..count)
             .map(|index| format!("{name}{index}"))
@@ -72,7 +82,8 @@ fn probes(sm: u32) -> Result<String> {
             .iter()
             .map(|name| format!("st.volatile.global.b32 [a], {name};\n"))
             .collect();
-        let registers = ".reg .b32 x<8>, u<4>, y, z; .reg .b64 a, w; .reg .b16 h, g; .reg .pred p;";
+        let registers =
+            ".reg .b32 x<8>, u<4>, y, z; .reg .b64 a, w; .reg .b16 h, g; .reg .pred p, q;";
         let address =
             "ld.param.u64 a, [data]; mov.u32 y, %tid.x; mad.wide.u32 a, y, 8, a; mov.b64 w, a;";
         writeln!(
@@ -93,9 +104,13 @@ fn probes(sm: u32) -> Result<String> {
         .filter(|(first, ..)| *first <= sm && (*first > 70 || sm < 80))
     {
         let (sums, right) = (list("x", results).join(", "), list("u", right).join(", "));
+        let (sparse, modifiers, metadata) = match modifiers.strip_prefix("sp.") {
+            Some(rest) => (".sp::ordered_metadata", rest, ", u0, 0"),
+            None => ("", modifiers, ""),
+        };
         let multiply = |left: String| {
             format!(
-                "mma.sync.aligned.{modifiers} {{{sums}}}, {{{left}}}, {{{right}}}, {{{sums}}};\n"
+                "mma{sparse}.sync.aligned.{modifiers} {{{sums}}}, {{{left}}}, {{{right}}}, {{{sums}}}{metadata};\n"
             )
         };
         let plain = multiply(list("u", left).join(", "));
@@ -114,81 +129,4 @@ fn probes(sm: u32) -> Result<String> {
         kernel(plain.repeat(3) + &fed + &MATRIX_STEPS.map(|step| each(step) + &plain).concat())?;
     }
     Ok(ptx)
-}
-
-fn compiled_probes(sm: u32) -> Result<PathBuf> {
-    let ptx = probes(sm)?;
-    let mut ptxas = nvidia::command("ptxas", sm)?;
-    cache::file(
-        &format!(
-            "probes/{}.sm_{sm}.cubin",
-            cache::key((&ptx, ptxas.get_program()))
-        ),
-        || {
-            let scratch = tempfile::tempdir()?;
-            fs::write(scratch.path().join("probes.ptx"), &ptx)?;
-            process::output(
-                ptxas
-                    .args([
-                        "-arch",
-                        &format!("sm_{sm}"),
-                        "probes.ptx",
-                        "-o",
-                        "probes.cubin",
-                    ])
-                    .current_dir(&scratch),
-            )?;
-            Ok(fs::read(scratch.path().join("probes.cubin"))?)
-        },
-    )
-}
-
-fn tools() -> Result<Command> {
-    Ok(Command::new(product::build(
-        product::cargo("quick").args(["--package", "gpuasm-hazard-tools"]),
-    )?))
-}
-
-/// Writes the model of each of `targets`.
-pub fn derive(targets: &[String]) -> Result<()> {
-    let program = tools()?.get_program().to_owned();
-    for target in targets {
-        let sm = nvidia::sm_number(target)?;
-        let mut command = Command::new(&program);
-        command.arg("derive").arg(compiled_probes(sm)?);
-        // nvcc no longer compiles for the others.
-        if sm >= 75 && sm != 101 {
-            let arch = format!("sm_{sm}{}", if sm >= 90 { "a" } else { "" });
-            command.args(
-                kernels::for_targets(&[&arch], true)?
-                    .into_iter()
-                    .map(|cubin| cubin.path),
-            );
-        }
-        let model = process::output(command.arg("--").args(corpus::cubins(sm)?))?;
-        fs::write(
-            product::root().join(format!("crates/sass-hazards/model/sm_{sm}.txt")),
-            model,
-        )?;
-    }
-    Ok(())
-}
-
-/// No finding in the libraries, planted faults are found, and computed codes are as short as ptxas's.
-pub fn conformance(options: &conformance::Options) -> Result<()> {
-    let (megabytes, faults, stride) = if options.quick {
-        (1.0, "4", "1")
-    } else {
-        (f64::MAX, "8", "16")
-    };
-    let cubins = options
-        .cubins(megabytes)?
-        .into_iter()
-        .flat_map(|(_, cubins)| cubins);
-    let status = tools()?
-        .args(["conformance", faults, stride])
-        .args(cubins.map(|cubin| cubin.path))
-        .status()?;
-    ensure!(status.success(), "a figure falls short");
-    Ok(())
 }

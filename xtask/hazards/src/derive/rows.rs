@@ -1,0 +1,209 @@
+//! Turns the distances that were seen into latencies.
+
+use std::collections::BTreeMap;
+
+use gpuasm_sass::File;
+use gpuasm_sass_hazards::model::{Hazard, LONGEST_LATENCY, Model, Port, Role, SHORTEST_LATENCY};
+
+use super::PROOFS;
+
+/// The proofs that leave no doubt, where few may be a habit of one release of ptxas.
+const AMPLE_PROOFS: u64 = 100;
+
+/// What was seen of the distance from one port to another.
+pub struct Seen {
+    pub second: Port,
+    pub shortest: usize,
+    pub usual: usize,
+    pub times: u64,
+    pub proofs: u64,
+    /// What others have measured, and who.
+    pub published: Option<(usize, &'static str)>,
+}
+
+impl Seen {
+    /// The cycles by which a distance may fall short of ptxas's shortest and not be reported.
+    fn slack(&self, first: Port, file: File) -> usize {
+        let is_matrix = first.class().class().matrix || self.second.class().class().matrix;
+        match self.second.role() {
+            // A wide addend is read late. Hand-scheduled code in cuDNN counts on that.
+            Role::High if !is_matrix => 2,
+            Role::Addend if !is_matrix => 1,
+            Role::Plain if file == File::Predicate && self.proofs < AMPLE_PROOFS => 1,
+            _ => 0,
+        }
+    }
+
+    fn is_proved(&self) -> bool {
+        self.proofs >= PROOFS
+            || self
+                .published
+                .is_some_and(|(cycles, _)| cycles >= self.shortest)
+    }
+}
+
+pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, text: &mut String) {
+    let longest_proved = |row: &[Seen]| {
+        row.iter()
+            .filter(|seen| seen.is_proved())
+            .map(|seen| seen.usual)
+            .max()
+    };
+    let is_matrix = |port: Port, file| port.class().class().matrix && file == File::General;
+    text.push_str("\n# HAZARD FILE FIRST SECOND SAFE LEAST  # times seen at the shortest distance, kernels that stall for it\n");
+    for (&(hazard, file, first), row) in rows {
+        if !model.is_timed(first.class()) && (hazard != Hazard::War || file == File::General) {
+            // A scoreboard does the work here, but ptxas may stall as well.
+            let mut stalled: Vec<_> = row
+                .iter()
+                .filter(|seen| hazard == Hazard::Raw && seen.is_proved() && seen.shortest > 2)
+                .collect();
+            stalled.sort_by_key(|seen| seen.second);
+            text.extend(
+                stalled
+                    .first()
+                    .map(|_| format!("raw {} {first} * 0 0\n", file.prefix())),
+            );
+            text.extend(stalled.iter().map(|seen| {
+                format!(
+                    "raw {} {first} {} {} 0  # {} {}\n",
+                    file.prefix(),
+                    seen.second,
+                    seen.shortest,
+                    seen.times,
+                    seen.proofs
+                )
+            }));
+            continue;
+        }
+        // For a pair that was never seen: more than any result of this kind was seen to need.
+        let results = rows.iter().filter(|((kind, other_file, other), _)| {
+            (*kind, *other_file) == (Hazard::Raw, file)
+                && !is_matrix(*other, file)
+                && model.is_timed(other.class())
+        });
+        let any_result = results
+            .filter_map(|(_, row)| longest_proved(row))
+            .max()
+            .unwrap_or(15);
+        let own_result = rows
+            .get(&(Hazard::Raw, file, first))
+            .and_then(|row| longest_proved(row));
+        let default = match (hazard, is_matrix(first, file)) {
+            (Hazard::War, true) => longest_proved(row).unwrap_or(0).max(15),
+            (Hazard::War, false) => longest_proved(row).unwrap_or(0).clamp(2, 4),
+            (_, true) => own_result.map_or(LONGEST_LATENCY.into(), |cycles| cycles + 8),
+            (_, false) => own_result
+                .map_or(15, |cycles| cycles + 2)
+                .min(15)
+                .max(any_result)
+                .max(own_result.unwrap_or(0)),
+        }
+        .min(LONGEST_LATENCY.into());
+
+        // Only a read that comes too soon is reported, and on the tensor cores also a write.
+        let is_reported = (hazard == Hazard::Raw
+            || hazard == Hazard::Waw && is_matrix(first, file))
+            && file != File::Barrier;
+        let floor = |role: Option<Role>| {
+            let is_alike = |seen: &&Seen| {
+                if role == Some(Role::Guard) {
+                    seen.second.role() == Role::Guard
+                } else {
+                    true
+                }
+            };
+            let alike = || row.iter().filter(is_alike);
+            let shortest = alike()
+                .map(|seen| seen.shortest)
+                .min()
+                .filter(|_| is_reported && alike().any(Seen::is_proved))
+                .unwrap_or(0);
+            match role {
+                Some(Role::Guard) => shortest.saturating_sub(1),
+                Some(Role::High | Role::Addend) if !is_matrix(first, file) => shortest.min(2),
+                _ if is_matrix(first, file) => shortest / 2,
+                _ => row
+                    .iter()
+                    .filter(|seen| seen.second.role() != Role::High)
+                    .map(|seen| seen.shortest)
+                    .min()
+                    .unwrap_or(0)
+                    .min(if shortest == 0 { 0 } else { 4 }),
+            }
+        };
+        // A rare pair that seems far slower than the common ones was stalled for something else.
+        let most_proofs = row.iter().map(|seen| seen.proofs).max().unwrap_or(0);
+        let common = row
+            .iter()
+            .filter(|seen| seen.proofs * 10 >= most_proofs)
+            .map(|seen| seen.shortest)
+            .max();
+        let believable = common
+            .filter(|_| file == File::General && !is_matrix(first, file))
+            .map_or(usize::MAX, |cycles| cycles + 1);
+        let is_vector_result = hazard == Hazard::Raw
+            && matches!(file, File::General | File::Predicate)
+            && !model.is_variable(first.class());
+        let floor = |role| {
+            floor(role).max(if is_vector_result {
+                SHORTEST_LATENCY.into()
+            } else {
+                0
+            })
+        };
+        let mut line = |second: &str, safe: usize, least: usize, origin: &str| {
+            *text += &format!(
+                "{} {} {first} {second} {safe} {least}{origin}\n",
+                hazard.name(),
+                file.prefix()
+            );
+        };
+        for (second, role) in [
+            ("*", None),
+            ("*.high", Some(Role::High)),
+            ("*.addend", Some(Role::Addend)),
+            ("*.guard", Some(Role::Guard)),
+        ] {
+            if role.is_none()
+                || floor(role) != floor(None)
+                    && (role == Some(Role::Guard))
+                        == matches!(file, File::Predicate | File::UniformPredicate)
+            {
+                line(second, default, floor(role), "");
+            }
+        }
+        let mut row: Vec<&Seen> = row
+            .iter()
+            .filter(|seen| {
+                seen.is_proved() && is_reported
+                    || seen.usual < default
+                    || seen.proofs > 0 && seen.usual > default && hazard == Hazard::Raw
+            })
+            .collect();
+        row.sort_by_key(|seen| seen.second);
+        for seen in row {
+            // A stall before a shared unit or a change of flow often has another reason.
+            let is_doubtful = file == File::General
+                && !is_matrix(first, file)
+                && (seen.second.class().class().stall > 0
+                    || model.is_variable(seen.second.class()) && seen.proofs < AMPLE_PROOFS);
+            let least = if seen.is_proved() && is_reported && !is_doubtful {
+                let least = seen.shortest.saturating_sub(seen.slack(first, file));
+                least
+                    .max(floor(Some(seen.second.role())))
+                    .min(seen.shortest)
+                    .min(believable)
+            } else {
+                floor(Some(seen.second.role())).min(seen.shortest)
+            };
+            let (mut safe, mut origin) =
+                (seen.usual, format!("  # {} {}", seen.times, seen.proofs));
+            if let Some((cycles, source)) = seen.published {
+                safe = safe.max(cycles);
+                origin += &format!("; {cycles} in {source}");
+            }
+            line(&seen.second.to_string(), safe, least, &origin);
+        }
+    }
+}
