@@ -89,7 +89,7 @@ pub const FOR_LATENCIES: [&Library; 2] = [
             folder: "nvidia-cusparselt-cu13",
             pins: &["nvidia-cusparselt-cu13==0.10.0"],
         },
-        file: "nvidia/cusparselt/lib/libcusparseLt.so.0",
+        file: "nvidia/cu13/lib/libcusparseLt.so.0",
         tools: nvidia::NEWEST,
     },
     &Library {
