@@ -1,7 +1,7 @@
 //! The project's own kernels in `tests/kernels`, compiled by nvcc.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
@@ -9,19 +9,29 @@ use rayon::prelude::*;
 use crate::corpus::Cubin;
 use crate::{cache, nvidia, process, product};
 
-/// The builds that change what a cubin holds, by name and by nvcc's flag.
-const BUILDS: [(&str, &str); 4] = [
-    ("plain", "-O3"),
-    ("debug", "-G"),
-    ("lineinfo", "-lineinfo"),
-    ("relocatable", "-rdc=true"),
+/// A name, nvcc's flag and ptxas's.
+type Build = (&'static str, &'static str, &'static str);
+
+/// The builds that change what a cubin holds.
+const BUILDS: [Build; 4] = [
+    ("plain", "-O3", "-O3"),
+    ("debug", "-G", "-g"),
+    ("lineinfo", "-lineinfo", "-lineinfo"),
+    ("relocatable", "-rdc=true", "-c"),
 ];
+
+/// The oldest target that the pinned nvcc knows.
+const OLDEST_FOR_NVCC: u32 = 75;
+/// The kernels that use nothing that Kepler lacks.
+const PORTABLE: [&str; 3] = ["addresses.cu", "control.cu", "saxpy.cu"];
 
 /// Every kernel in every build for a target of each generation, or a quick choice of them.
 pub fn cubins(quick: bool) -> Result<Vec<Cubin>> {
     let archs: &[&str] = match quick {
-        true => &["sm_75", "sm_90a", "sm_100a"],
-        false => &["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a"],
+        true => &["sm_35", "sm_52", "sm_75", "sm_90a", "sm_100a"],
+        false => &[
+            "sm_35", "sm_52", "sm_61", "sm_75", "sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a",
+        ],
     };
     for_targets(archs, quick)
 }
@@ -37,7 +47,10 @@ pub fn for_targets(archs: &[&str], quick: bool) -> Result<Vec<Cubin>> {
             &BUILDS
         };
         for &arch in archs {
-            let is_possible = !is("clusters.cu") || nvidia::sm_number(arch)? >= 90;
+            let is_possible = match nvidia::sm_number(arch)? {
+                ..OLDEST_FOR_NVCC => PORTABLE.into_iter().any(is),
+                sm => !is("clusters.cu") || sm >= 90,
+            };
             if is_possible && source.extension().is_some_and(|ending| ending == "cu") {
                 jobs.extend(builds.iter().map(|&build| (source.clone(), arch, build)));
             }
@@ -48,21 +61,55 @@ pub fn for_targets(archs: &[&str], quick: bool) -> Result<Vec<Cubin>> {
         .collect()
 }
 
-fn compile(source: &Path, arch: &str, (build, flag): (&str, &str)) -> Result<Cubin> {
+fn compile(source: &Path, arch: &str, (build, flag, ptxas_flag): Build) -> Result<Cubin> {
     let stem = source
         .file_stem()
         .context("a kernel has no name")?
         .display();
-    let arguments = ["-cubin", "-arch", arch, flag];
-    Cubin::named(nvcc(
+    let (name, sm) = (
+        format!("{stem}-{build}.{arch}.cubin"),
+        nvidia::sm_number(arch)?,
+    );
+    if sm >= OLDEST_FOR_NVCC {
+        return Cubin::named(nvcc(source, &["-cubin", "-arch", arch, flag], &name)?);
+    }
+    let ptx = nvcc(
         source,
-        &arguments,
-        &format!("{stem}-{build}.{arch}.cubin"),
-    )?)
+        &["-ptx", "-arch=sm_75", flag],
+        &format!("{stem}-{build}.ptx"),
+    )?;
+    let ptx = for_kepler(&fs::read_to_string(ptx)?);
+    Cubin::named(ptxas(&ptx, sm, &["-arch", arch, ptxas_flag], &name)?)
+}
+
+/// `ptx` with the version and the target that every pinned ptxas takes.
+pub fn for_kepler(ptx: &str) -> String {
+    let line = |line: &str| match line.split_once(' ') {
+        Some((".version", _)) => ".version 7.8\n".into(),
+        Some((".target", rest)) => format!(
+            ".target sm_35{}\n",
+            rest.trim_start_matches(|letter| letter != ',')
+        ),
+        _ => format!("{line}\n"),
+    };
+    ptx.lines().map(line).collect()
+}
+
+/// The cached file `name`, which the ptxas for `sm` makes of `ptx` given `arguments`.
+pub fn ptxas(ptx: &str, sm: u32, arguments: &[&str], name: &str) -> Result<PathBuf> {
+    let mut ptxas = nvidia::command("ptxas", sm)?;
+    let key = cache::key((ptx, arguments, ptxas.get_program()));
+    cache::file(&format!("kernels/{key}/{name}"), || {
+        let scratch = tempfile::tempdir()?;
+        fs::write(scratch.path().join("k.ptx"), ptx)?;
+        ptxas.args(arguments).args(["-w", "k.ptx", "-o", name]);
+        process::output(ptxas.current_dir(&scratch))?;
+        Ok(fs::read(scratch.path().join(name))?)
+    })
 }
 
 /// The cached file `name`, which nvcc makes of `source` given `arguments`.
-pub fn nvcc(source: &Path, arguments: &[&str], name: &str) -> Result<std::path::PathBuf> {
+pub fn nvcc(source: &Path, arguments: &[&str], name: &str) -> Result<PathBuf> {
     let mut nvcc = nvidia::command("nvcc", nvidia::NEWEST)?;
     let key = cache::key((fs::read(source)?, arguments, nvcc.get_program()));
     cache::file(&format!("kernels/{key}/{name}"), || {

@@ -32,6 +32,7 @@ impl Cubin<'_> {
                     .collect();
                 Kernel {
                     indirect,
+                    framing: layout.overall(),
                     registers: self.registers(parts),
                     is_entry: self.is_kernel(parts),
                     ..Kernel::new(target, layout.words(code).map(|word| target.decode(word)))
@@ -65,6 +66,7 @@ impl Function {
         let (labels, count) = encode::place_labels(self, layout)?;
         let mut kernel = Kernel {
             is_entry: self.is_kernel,
+            framing: layout.overall(),
             ..Kernel::decode(target, &[])
         };
         kernel.code.reserve(count);
@@ -209,7 +211,7 @@ pub fn warnings(
     raw: bool,
 ) -> Result<Vec<Diagnostic>> {
     let is_mixed = computed.contains(&true) && computed.contains(&false);
-    if !check && !is_mixed || !target.framing().has_control_codes() {
+    if !check && !is_mixed {
         return Ok(Vec::new());
     }
     let kernel = Kernel {

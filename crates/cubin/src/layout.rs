@@ -81,6 +81,15 @@ impl Layout {
         (self.framed != usize::MAX).then_some(self.framed)
     }
 
+    /// The framing of all but the padding at the end.
+    pub fn overall(self) -> Framing {
+        if self.framed == 0 {
+            Framing::BARE
+        } else {
+            self.framing
+        }
+    }
+
     /// Whether the bytes have room for the control code or scheduling byte of instruction `index`.
     #[inline]
     pub fn keeps_control(self, index: usize) -> bool {

@@ -16,8 +16,8 @@ pub fn release(sm: u32) -> u32 {
     match sm {
         ..35 => 92,
         // The last drivers for Kepler are those of CUDA 11.4.
-        35..50 => 114,
-        50..75 | 101 => 129,
+        35..70 => 114,
+        70..75 | 101 => 129,
         107 => 135,
         _ => 130,
     }
