@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use gpuasm_flow::EdgeKind;
 
-use super::{Picture, counted, figures, peak};
+use super::{Picture, Row, counted, figures, peak};
 
 /// The height of a line in `page.css`, and the distance between arcs, in pixels.
 const LINE: usize = 18;
@@ -17,6 +17,11 @@ const LANES: usize = 24;
 const BARS: usize = 400;
 /// The stall that fills its bar.
 const FULL_STALL: u32 = 15;
+
+/// A note takes one line for what is wrong, and one for what mends it.
+fn note_lines(row: &Row) -> usize {
+    2 * row.notes.len()
+}
 
 fn escaped(text: &str) -> String {
     text.replace('&', "&amp;")
@@ -128,8 +133,8 @@ fn write_arcs(index: usize, picture: &Picture, out: &mut dyn Write) -> io::Resul
     // The lines of each block's heading and last instruction. Line 0 names the columns.
     let (mut lines, mut line) = (Vec::new(), 1);
     for (_, rows) in picture.blocks() {
-        let end = line + 1 + rows.iter().map(|row| 1 + row.notes.len()).sum::<usize>();
-        lines.push((line, end - 1 - rows.last().map_or(0, |row| row.notes.len())));
+        let end = line + 1 + rows.iter().map(|row| 1 + note_lines(row)).sum::<usize>();
+        lines.push((line, end - 1 - rows.last().map_or(0, note_lines)));
         line = end;
     }
     let jumps = picture
@@ -229,7 +234,7 @@ fn write_rows(index: usize, picture: &Picture, out: &mut dyn Write) -> io::Resul
                 });
                 writeln!(
                     out,
-                    "<div class=\"note\">{}{}; {}</div>",
+                    "<div class=\"note\">{}{}</div>\n<div class=\"mend\">{}</div>",
                     escaped(&note.message),
                     cause.unwrap_or_default(),
                     escaped(&note.help)
