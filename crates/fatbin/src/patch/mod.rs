@@ -3,14 +3,12 @@
 //! A changed fatbin stays where it is if compression can make it fit, and then no other byte of
 //! the file changes. Otherwise its section is written anew, and all that points into it follows.
 
-mod archive;
-mod linked;
-mod relocatable;
 mod repack;
 
 use std::collections::BTreeMap;
 
-use gpuasm_elf::{Elf, consts};
+pub(crate) use gpuasm_host::WRAPPER_POINTER;
+use gpuasm_host::{Embedding, Module};
 
 use self::repack::Repacker;
 use crate::host::Region;
@@ -18,28 +16,21 @@ use crate::{Compression, Container, Entry, Error, Format, Kind, Result};
 
 /// nvcc refers to each fatbin through a wrapper: this number, a 32-bit version and two pointers.
 pub(crate) const WRAPPER_MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
-/// Where in a wrapper the pointer to the fatbin is.
-pub(crate) const WRAPPER_POINTER: usize = 8;
 
-/// The new contents of a section of fatbins.
-struct NewSection {
-    /// Where the old contents start in their ELF file.
-    old_offset: u64,
-    data: Vec<u8>,
-    /// Where each fatbin went, by its old offset in the section.
-    moves: BTreeMap<u64, Move>,
-}
+const EMBEDDING: Embedding = Embedding {
+    section: ".nv_fatbin",
+    wrapper_section: ".nvFatBinSegment",
+    wrapper_magic: WRAPPER_MAGIC,
+    alignment: crate::ALIGNMENT as u64,
+};
 
-struct Move {
-    offset: u64,
-    is_changed: bool,
-}
-
-impl NewSection {
-    fn index_in(&self, elf: &Elf) -> Result<usize> {
-        let is_it = |s: &gpuasm_elf::Section| s.offset == self.old_offset && s.file_size() > 0;
-        let index = elf.sections.iter().position(is_it);
-        index.ok_or_else(|| no_room("it lies in no section"))
+impl From<gpuasm_host::Error> for Error {
+    fn from(error: gpuasm_host::Error) -> Self {
+        match error {
+            gpuasm_host::Error::Elf(cause) => cause.into(),
+            gpuasm_host::Error::Archive(cause) => cause.into(),
+            gpuasm_host::Error::NoRoom(reason) => no_room(&reason),
+        }
     }
 }
 
@@ -97,11 +88,7 @@ impl Container<'_> {
             all_fit &= bytes.len() == fatbin.range.len();
             changed.insert(fatbin.range.start, bytes);
         }
-        let is_elf = owner_format == Some(Format::Elf);
-        // After an earlier move, only a fatbin that a wrapper leads to is read from its new place.
-        let was_moved =
-            is_elf && linked::was_moved(&Elf::parse(&self.bytes[region.owner.clone()])?);
-        if all_fit && !was_moved {
+        if all_fit && !EMBEDDING.was_moved(&self.bytes[region.owner.clone()])? {
             for (start, bytes) in changed {
                 out[start..start + bytes.len()].copy_from_slice(&bytes);
             }
@@ -110,30 +97,6 @@ impl Container<'_> {
         if region.is_loose {
             return Err(no_room("it lies among the file's other data"));
         }
-
-        let mut section = NewSection {
-            old_offset: (region.range.start - region.owner.start) as u64,
-            data: Vec::new(),
-            moves: BTreeMap::new(),
-        };
-        let mut end = region.range.start;
-        for fatbin in fatbins {
-            section.data.extend(&self.bytes[end..fatbin.range.start]);
-            end = fatbin.range.end;
-            let new = changed.get(&fatbin.range.start);
-            let place = Move {
-                offset: section.data.len() as u64,
-                is_changed: new.is_some(),
-            };
-            section
-                .moves
-                .insert((fatbin.range.start - region.range.start) as u64, place);
-            section
-                .data
-                .extend(new.map_or(&self.bytes[fatbin.range.clone()], Vec::as_slice));
-        }
-        section.data.extend(&self.bytes[end..region.range.end]);
-
         if self
             .regions
             .iter()
@@ -143,21 +106,11 @@ impl Container<'_> {
         {
             return Err(no_room("the file has several sections of fatbins"));
         }
-        let owner = match owner_format {
-            Some(Format::Fatbin) => section.data,
-            Some(Format::Elf) => {
-                let elf = Elf::parse(&self.bytes[region.owner.clone()])?;
-                match elf.header.kind {
-                    consts::ET_REL => relocatable::replace_section(elf, section)?,
-                    _ => linked::replace_section(elf, section)?,
-                }
-            }
-            _ => return Err(no_room("that is done only in ELF files")),
-        };
-        match self.format {
-            Format::Archive => archive::replace_member(out, region.owner.clone(), owner)?,
-            _ => *out = owner,
-        }
-        Ok(())
+        let modules = fatbins.iter().map(|fatbin| Module {
+            range: fatbin.range.clone(),
+            new: changed.get(&fatbin.range.start).map(Vec::as_slice),
+        });
+        let ranges = [region.owner.clone(), region.range.clone()];
+        Ok(EMBEDDING.rewrite(self.bytes, ranges, modules, out)?)
     }
 }

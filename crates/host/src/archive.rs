@@ -6,8 +6,7 @@ use object::archive::{Header, MAGIC};
 use object::pod;
 use object::read::archive::{ArchiveFile, ArchiveKind};
 
-use super::no_room;
-use crate::Result;
+use crate::{Result, no_room};
 
 const HEADER_SIZE: usize = size_of::<Header>();
 

@@ -1,4 +1,4 @@
-//! Growing the fatbins of an executable or shared library.
+//! Growing the GPU code of an executable or shared library.
 //!
 //! Nothing in a linked file can shift, so the section goes into a new segment after all others,
 //! together with the program headers, which have no room for one more where they are. The
@@ -9,35 +9,39 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuasm_elf::{Class, Elf, Segment, Stray, consts};
 use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 
-use super::{NewSection, WRAPPER_MAGIC, WRAPPER_POINTER, no_room};
-use crate::Result;
+use crate::{Embedding, Move, NewSection, Result, WRAPPER_POINTER, no_room};
 
-/// The largest page size of the systems that CUDA runs on.
+/// The largest page size of the systems that CUDA and ROCm run on.
 const PAGE_SIZE: u64 = 0x1_0000;
-const WRAPPER_SECTION: &str = ".nvFatBinSegment";
 
 /// The segment that an earlier patch added, if there is one.
-fn added_segment(elf: &Elf) -> Option<usize> {
-    let (_, fatbins) = elf.section_named(".nv_fatbin")?;
+pub(super) fn added_segment(elf: &Elf, embedding: &Embedding) -> Option<usize> {
+    let (_, modules) = elf.section_named(embedding.section)?;
     elf.segments.iter().position(|segment| {
         segment.kind == consts::PT_LOAD
             && segment.offset == elf.header.segment_table
-            && segment.offset.checked_add(elf.segment_table_size()) == Some(fatbins.offset)
+            && segment.offset.checked_add(table_room(elf, embedding)) == Some(modules.offset)
             && segment.offset.checked_add(segment.file_size) == Some(elf.size)
     })
 }
 
-pub(super) fn was_moved(elf: &Elf) -> bool {
-    added_segment(elf).is_some()
+/// The bytes of the added segment before the section.
+fn table_room(elf: &Elf, embedding: &Embedding) -> u64 {
+    elf.segment_table_size()
+        .next_multiple_of(embedding.alignment)
 }
 
-pub(super) fn replace_section(mut elf: Elf, new: NewSection) -> Result<Vec<u8>> {
+pub(super) fn replace_section(
+    mut elf: Elf,
+    new: NewSection,
+    embedding: &Embedding,
+) -> Result<Vec<u8>> {
     if elf.header.class != Class::Elf64 {
         return Err(no_room("that is done only in 64-bit files"));
     }
     let index = new.index_in(&elf)?;
     let old = elf.sections[index].clone();
-    let segment = match added_segment(&elf) {
+    let segment = match added_segment(&elf, embedding) {
         Some(segment) => segment,
         None => {
             elf.strays.push(Stray {
@@ -47,7 +51,7 @@ pub(super) fn replace_section(mut elf: Elf, new: NewSection) -> Result<Vec<u8>> 
             add_segment(&mut elf)?
         }
     };
-    let table_size = elf.segment_table_size();
+    let table_size = table_room(&elf, embedding);
     let segment = &mut elf.segments[segment];
     segment.file_size = table_size + new.data.len() as u64;
     segment.memory_size = segment.file_size;
@@ -59,14 +63,14 @@ pub(super) fn replace_section(mut elf: Elf, new: NewSection) -> Result<Vec<u8>> 
         .moves
         .iter()
         .map(|(&old, new)| (old_address(old), address + new.offset));
-    let redirected = redirect_wrappers(&mut elf, &addresses.collect())?;
-    let is_stranded = |(&old, new): (&u64, &super::Move)| {
-        new.is_changed && !redirected.contains(&old_address(old))
-    };
+    let redirected = redirect_wrappers(&mut elf, &addresses.collect(), embedding)?;
+    let is_stranded =
+        |(&old, new): (&u64, &Move)| new.is_changed && !redirected.contains(&old_address(old));
     if new.moves.iter().any(is_stranded) {
-        return Err(no_room(
-            "the program reaches it through no wrapper in .nvFatBinSegment",
-        ));
+        return Err(no_room(format!(
+            "the program reaches it through no wrapper in {}",
+            embedding.wrapper_section
+        )));
     }
 
     let section = &mut elf.sections[index];
@@ -142,16 +146,20 @@ fn add_segment(elf: &mut Elf) -> Result<usize> {
 /// Points the wrappers at the new `addresses`, and returns the old addresses that one pointed at.
 ///
 /// A pointer stands in the wrapper itself, in the addend of a dynamic relocation, or in both.
-fn redirect_wrappers(elf: &mut Elf, addresses: &BTreeMap<u64, u64>) -> Result<BTreeSet<u64>> {
+fn redirect_wrappers(
+    elf: &mut Elf,
+    addresses: &BTreeMap<u64, u64>,
+    embedding: &Embedding,
+) -> Result<BTreeSet<u64>> {
     let mut redirected = BTreeSet::new();
-    let Some((index, section)) = elf.section_named(WRAPPER_SECTION) else {
+    let Some((index, section)) = elf.section_named(embedding.wrapper_section) else {
         return Ok(redirected);
     };
     let mut wrappers = section.bytes().to_vec();
     let mut pointers = BTreeSet::new();
     let (words, _) = wrappers.as_chunks_mut::<WRAPPER_POINTER>();
     for at in 1..words.len() {
-        if words[at - 1].starts_with(&WRAPPER_MAGIC) {
+        if words[at - 1].starts_with(&embedding.wrapper_magic) {
             pointers.insert(section.address.wrapping_add((at * WRAPPER_POINTER) as u64));
             let old = u64::from_le_bytes(words[at]);
             if let Some(new) = addresses.get(&old) {

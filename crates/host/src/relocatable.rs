@@ -1,9 +1,8 @@
-//! Growing the fatbins of an object file.
+//! Growing the GPU code of an object file.
 
 use gpuasm_elf::{Elf, consts};
 
-use super::{NewSection, no_room};
-use crate::Result;
+use crate::{NewSection, Result, no_room};
 
 pub(super) fn replace_section(mut elf: Elf, new: NewSection) -> Result<Vec<u8>> {
     let index = new.index_in(&elf)?;
