@@ -136,7 +136,13 @@ pub fn of(target: Target, function: &Function) -> Needs {
             _ => {}
         }
     }
-    if needs.picks_barrier && function.original.is_none() {
+    // Before sm_70 a stated count is taken to cover the barriers that registers pick.
+    let is_stated = sm < 70
+        && function
+            .attributes
+            .iter()
+            .any(|stated| stated.id == id::NUM_BARRIERS);
+    if needs.picks_barrier && function.original.is_none() && !is_stated {
         needs.barriers = BARRIERS;
     }
     needs
