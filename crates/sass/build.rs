@@ -131,6 +131,11 @@ impl Vocabulary {
                 )?;
             }
             code += "}\n";
+            let names = self.words.keys().filter(|(own, _)| *own == kind);
+            let all: String = names
+                .map(|(_, name)| format!("{}::{name},", kind.to_lowercase()))
+                .collect();
+            writeln!(code, "impl {kind} {{ const EVERY: &[Self] = &[{all}]; }}")?;
         }
         Ok(code)
     }

@@ -24,6 +24,7 @@ mod print;
 mod registers;
 mod source;
 mod symbolic;
+pub mod syntax;
 mod tables;
 mod target;
 pub mod words;

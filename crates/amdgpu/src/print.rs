@@ -78,7 +78,7 @@ impl Instruction {
         }
     }
 
-    fn write_half(&self, form: Form, spelling: Spelling, out: &mut Vec<u8>) {
+    pub(crate) fn write_half(&self, form: Form, spelling: Spelling, out: &mut Vec<u8>) {
         let (signature, bits) = (form.signature(), self.bits());
         out.extend_from_slice(form.mnemonic().as_bytes());
         let mut comma = false;
@@ -97,7 +97,7 @@ impl Instruction {
         }
     }
 
-    fn write_operand(
+    pub(crate) fn write_operand(
         &self,
         signature: &Signature,
         operand: &Operand,

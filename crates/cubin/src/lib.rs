@@ -41,6 +41,7 @@ mod print;
 mod program;
 mod returns;
 mod trace;
+mod words;
 
 pub use analysis::diagnostics;
 pub use assemble::{AssembleOptions, Assembled, assemble, assemble_raw, parse};
@@ -57,3 +58,4 @@ pub use program::{
     Addend, Attribute, Data, Function, Item, Label, Line, Memory, Original, Parameter, Program,
     Relocation, Space, SymbolRef, Tag, Value, Variable,
 };
+pub use words::raw_words;

@@ -20,6 +20,7 @@ mod check;
 mod distances;
 mod finding;
 mod flight;
+mod independent;
 mod kernel;
 mod machine;
 pub mod model;
@@ -31,6 +32,7 @@ mod summary;
 
 pub use allocate::AllocationError;
 pub use finding::{Finding, Rule};
+pub use independent::are_independent;
 pub use kernel::{INSTRUCTION_SIZE, Kernel};
 pub use named::{Binding, NamedRegister, Place, StandIns};
 pub use schedule::Padding;

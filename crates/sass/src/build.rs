@@ -31,6 +31,20 @@ pub struct Modifier(Word);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Keyword(Word);
 
+macro_rules! named {
+    ($($type:ident $dot:literal),*) => {$(
+        impl $type {
+            /// The one that is spelled `name`, in either letter case and with no dot before it.
+            pub fn named(name: &str) -> Option<Self> {
+                let is_it = |it: &&Self| it.0.text[$dot.len()..].eq_ignore_ascii_case(name);
+                Self::EVERY.iter().find(is_it).copied()
+            }
+        }
+    )*};
+}
+
+named!(Mnemonic "", Modifier ".", Keyword "");
+
 impl Mnemonic {
     /// Its spelling, as [`Instruction::mnemonic`] gives it.
     pub fn name(self) -> &'static str {

@@ -100,7 +100,7 @@ impl Lowering<'_> {
             ..,
             Part::Register(register),
             Part::Mark(Mark::Comma),
-            Part::Integer(_),
+            Part::Integer(_) | Part::Bits(_),
         ] = parts[..]
             && register.file <= gpuasm_sass::File::Uniform
         {

@@ -21,6 +21,7 @@
 mod lower;
 mod operand;
 mod operation;
+mod spelled;
 
 pub use gpuasm_sass::build::{Keyword, Mnemonic, Modifier, keyword, mnemonic, modifier};
 use gpuasm_sass::{File, Target};

@@ -158,6 +158,7 @@ impl Reader {
             labels: std::mem::take(&mut self.labels),
             address,
             control: extras.control,
+            schedule: extras.schedule,
             guard: extras.guard.map(|(guard, _)| guard),
             trailer: text[end..length].trim().into(),
             paired: self.is_in_pair.then_some(if is_second {

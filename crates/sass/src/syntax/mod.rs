@@ -19,7 +19,7 @@ mod print;
 pub use listing::{ListingError, parse_line, parse_listing};
 use serde::Serialize;
 
-use crate::{Control, Guard, Instruction, Names, ParseError, Register, Target};
+use crate::{Control, Guard, Instruction, Names, ParseError, Register, Schedule, Target};
 
 /// One instruction of a listing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -32,6 +32,8 @@ pub struct Statement {
     pub address: Option<u64>,
     /// Its control code, in gpuasm's notation.
     pub control: Option<Control>,
+    /// Its scheduling byte, in gpuasm's notation.
+    pub schedule: Option<Schedule>,
     /// The predicate that it runs under.
     pub guard: Option<Guard>,
     /// The mnemonic, in upper case.
@@ -119,7 +121,25 @@ impl Names for Anywhere {
     }
 }
 
+/// Whether the control code or the scheduling byte of `instruction` pairs it with the next.
+pub fn issues_with_next(instruction: &Instruction) -> bool {
+    let control = instruction.control();
+    instruction.schedule() == Some(Schedule::DUAL_ISSUE)
+        || (50..70).contains(&instruction.target().sm()) && control.stall == 0 && !control.yields
+}
+
 impl Statement {
+    /// The tree of what `dis` writes for `instruction` at `address`, if that has a spelling.
+    pub fn of(instruction: &Instruction, address: u64) -> Option<Self> {
+        let mut text = Vec::new();
+        instruction.write_source(address, None, &mut text);
+        let statement = parse_line(str::from_utf8(&text).ok()?).ok()?.pop()?;
+        Some(Self {
+            address: Some(address),
+            ..statement
+        })
+    }
+
     /// The instruction that it is on `target`, which tells the registers that it reads and writes. Labels count as 0.
     pub fn instruction(&self, target: Target) -> Result<Instruction, ParseError> {
         // The vendor's annotations say nothing about the operands.

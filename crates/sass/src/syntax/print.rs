@@ -32,6 +32,9 @@ impl Display for Statement {
         self.control
             .iter()
             .try_for_each(|control| write!(f, "{control} "))?;
+        self.schedule
+            .iter()
+            .try_for_each(|schedule| write!(f, "{schedule} "))?;
         self.guard.iter().try_for_each(|guard| {
             write!(
                 f,
