@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use gpuasm_syntax::{Sources, Span};
 use serde::Serialize;
 
-use crate::{AssembleOptions, Report, Selection};
+use crate::{AssembleOptions, Report, Result, Selection};
 
 /// Options of [`check`](crate::check) and [`draw`](crate::draw).
 #[derive(Debug, Clone, Default)]
@@ -36,7 +37,7 @@ impl CheckOptions {
 pub struct Checked {
     /// Hazards and mistakes.
     pub findings: Vec<Finding>,
-    /// What only costs time.
+    /// What only costs time, or may be as it was meant.
     pub advice: Vec<Finding>,
     /// What could not be looked at.
     pub skipped: Vec<Report>,
@@ -88,6 +89,36 @@ impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.report.fmt(out)
     }
+}
+
+/// A kernel's name with nothing in it that a terminal would act on.
+pub(crate) fn printable(name: &[u8]) -> String {
+    let escape = |letter: char| {
+        if letter.is_control() {
+            letter.escape_debug().to_string()
+        } else {
+            letter.to_string()
+        }
+    };
+    String::from_utf8_lossy(name).chars().map(escape).collect()
+}
+
+/// Adds the listing of a kernel in `file` to `sources`, for reports to quote. `statements` have their
+/// offsets. Returns the place of each.
+pub(crate) fn listing(
+    sources: &Sources,
+    file: &str,
+    kernel: &[u8],
+    statements: impl Iterator<Item = (u64, String)>,
+) -> Result<Vec<Span>> {
+    let lines = statements.map(|(offset, statement)| format!("/*{offset:04x}*/ {statement}\n"));
+    let name = format!("{file}({})", printable(kernel));
+    let text = sources.add(&name, lines.collect::<String>().into_bytes())?;
+    let statements = text.lines().map(|line| {
+        line.split_once(' ')
+            .map_or(line, |(_, statement)| statement)
+    });
+    Ok(statements.map(Span::from).collect())
 }
 
 /// The form in which [`draw`](crate::draw) writes a control-flow graph.

@@ -62,7 +62,7 @@ pub use options::{AssembleOptions, Compression, DisassembleOptions, Format, Sele
 #[cfg(feature = "nvidia")]
 pub use ptx_file::{PtxInfo, PtxKernel, PtxParameter};
 #[cfg(feature = "amd")]
-pub use {gpuasm_amdgpu as amdgpu, gpuasm_hsaco as hsaco};
+pub use {gpuasm_amdgpu as amdgpu, gpuasm_amdgpu_hazards as amd_hazards, gpuasm_hsaco as hsaco};
 
 /// A binary, and what its maker has to say about it.
 #[derive(Debug, Clone)]

@@ -62,6 +62,9 @@ pub struct AssembleOptions {
     pub symbols: Vec<(String, i64)>,
     /// Whether to look for hazards and warn of them. On by default.
     pub check: bool,
+    /// Whether to add the waits and NOPs that AMD code lacks, and renew its `s_clause` and `s_delay_alu`.
+    /// SASS needs no option: a control code that is left out is always computed.
+    pub insert_waits: bool,
     /// Whether a cubin is to be linked by nvlink.
     pub relocatable: bool,
     /// How the entries of a new fatbin are stored.
@@ -78,6 +81,7 @@ impl Default for AssembleOptions {
             include_dirs: Vec::new(),
             symbols: Vec::new(),
             check: true,
+            insert_waits: false,
             relocatable: false,
             compression: Compression::default(),
             object_symbol: "gpuasm_fatbin".into(),

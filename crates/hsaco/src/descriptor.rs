@@ -148,6 +148,11 @@ fn vector_granule(target: Target, is_wave32: bool) -> u32 {
     }
 }
 
+/// The scalar registers of the kernel with the [`extra_scalars`]. From gfx10 on, every wave has all.
+pub fn all_scalars(target: Target, descriptor: &Descriptor) -> Option<u32> {
+    (target.generation() < 10).then(|| ((descriptor[RSRC1] >> 6 & 15) + 1) * 8)
+}
+
 /// The lanes of the kernel's waves.
 pub fn wave_size(descriptor: &Descriptor) -> u32 {
     64 >> (descriptor[PROPERTIES] >> 10 & 1)

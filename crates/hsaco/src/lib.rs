@@ -9,6 +9,7 @@ pub mod bundle;
 mod descriptor;
 mod disassemble;
 mod frame;
+mod hazards;
 mod header;
 mod link;
 mod metadata;
@@ -17,6 +18,7 @@ mod object;
 pub use assemble::{AssembleOptions, Assembled, Output, assemble};
 pub use disassemble::{write_raw_listing, write_raw_source};
 pub use gpuasm_amdgpu::Target;
+pub use hazards::{Checkers, Function, Hazard};
 pub use object::{Argument, CodeObject, Info, KernelInfo, is_code_object};
 
 /// Why a binary cannot be read.

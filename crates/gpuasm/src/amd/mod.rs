@@ -1,5 +1,6 @@
 //! AMD's files: code objects, offload bundles and the host files that embed them.
 
+mod check;
 mod info;
 mod library;
 
@@ -10,10 +11,11 @@ use gpuasm_syntax::Sources;
 
 pub(crate) use self::info::describe;
 use self::library::visit;
+use crate::draw::Picture;
 use crate::vendor::Vendor;
 use crate::{
-    AssembleOptions, Contents, DisassembleOptions, Error, Format, Info, Input, Module, Output,
-    Report, Result, Selection, Sink,
+    AssembleOptions, CheckOptions, Checked, Contents, DisassembleOptions, Error, Format, Info,
+    Input, Module, Output, Report, Result, Selection, Sink,
 };
 
 pub(crate) struct Amd;
@@ -84,37 +86,10 @@ impl Vendor for Amd {
                 "an AMD code object is made from one source, for one target",
             ));
         };
-        let output = match options.format {
-            Format::Natural if options.relocatable => hsaco::Output::Relocatable,
-            Format::Natural => hsaco::Output::Loadable,
-            Format::Object => hsaco::Output::Relocatable,
-            Format::Raw => hsaco::Output::Raw,
-            Format::Fatbin => return Err(Error::usage("a fatbin cannot hold AMD code")),
-        };
-        let target = options
-            .archs
-            .first()
-            .map(|arch| target_named(arch))
-            .transpose()?;
-        if !crate::vendor::is_text(input.bytes()) {
-            return Err(
-                input.error("this is a binary, not a source; `gpuasm dis` makes one from it")
-            );
-        }
-        let sources = Sources::new();
-        let text = sources.add(input.name(), input.bytes())?;
-        let assembled = hsaco::assemble(
-            &sources,
-            text,
-            &hsaco::AssembleOptions {
-                target,
-                syntax: options.syntax(),
-                output,
-            },
-        )?;
+        let mut assembled = assemble_source(input, options)?;
         Ok(Output {
+            warnings: assembled.take_reports(),
             bytes: assembled.bytes,
-            warnings: assembled.warnings,
         })
     }
 
@@ -150,9 +125,52 @@ impl Vendor for Amd {
         visit(input, selection, |found| sink(&found.name, found.bytes)).map(drop)
     }
 
+    fn check_source(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {
+        check::source(input, options)
+    }
+
+    fn check_binary(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {
+        check::binary(input, options)
+    }
+
+    fn pictures(&self, input: &Input, options: &CheckOptions) -> Result<Vec<Picture>> {
+        check::pictures(input, options)
+    }
+
     fn patch(&self, input: &Input, _: &Input, _: &AssembleOptions) -> Result<Output> {
         Err(input.error("AMD code cannot be patched in place: edit what `gpuasm dis` gives for the code object, and assemble that"))
     }
+}
+
+fn assemble_source(input: &Input, options: &AssembleOptions) -> Result<hsaco::Assembled> {
+    let output = match options.format {
+        Format::Natural if options.relocatable => hsaco::Output::Relocatable,
+        Format::Natural => hsaco::Output::Loadable,
+        Format::Object => hsaco::Output::Relocatable,
+        Format::Raw => hsaco::Output::Raw,
+        Format::Fatbin => return Err(Error::usage("a fatbin cannot hold AMD code")),
+    };
+    let target = options
+        .archs
+        .first()
+        .map(|arch| target_named(arch))
+        .transpose()?;
+    if !crate::vendor::is_text(input.bytes()) {
+        return Err(input.error("this is a binary, not a source; `gpuasm dis` makes one from it"));
+    }
+    let sources = Sources::new();
+    let text = sources.add(input.name(), input.bytes())?;
+    Ok(hsaco::assemble(
+        &sources,
+        text,
+        &hsaco::AssembleOptions {
+            target,
+            syntax: options.syntax(),
+            output,
+            check: options.check,
+            insert_waits: options.insert_waits,
+        },
+    )?)
 }
 
 fn target_named(name: &str) -> Result<Target> {

@@ -218,6 +218,9 @@ pub struct SourceArguments {
     /// Do not look for hazards
     #[arg(long)]
     pub no_check: bool,
+    /// Add the waits and NOPs that AMD code lacks, and renew its s_clause and s_delay_alu
+    #[arg(long)]
+    pub insert_waits: bool,
     /// Write a relocatable cubin or code object, for nvlink or ld.lld
     #[arg(short = 'c', long)]
     pub relocatable: bool,
@@ -230,6 +233,7 @@ impl From<SourceArguments> for AssembleOptions {
             include_dirs: arguments.include,
             symbols: arguments.defsym,
             check: !arguments.no_check,
+            insert_waits: arguments.insert_waits,
             relocatable: arguments.relocatable,
             ..Self::default()
         }

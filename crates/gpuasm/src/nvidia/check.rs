@@ -9,6 +9,7 @@ use super::assemble::{cubin_options, targets};
 use super::fatbin_source::starts_with;
 use super::library::{Chosen, cubins_of, no_such_kernel};
 use super::{Binary, cubin_error, fatbin_text};
+use crate::check::listing;
 use crate::info::distinct_targets;
 use crate::{CheckOptions, Checked, Cited, Finding, Input, Report, Result, Selection};
 
@@ -20,18 +21,6 @@ pub(super) fn statement(kernel: &Kernel, at: usize) -> String {
         None => text.extend(b".inst"),
     }
     String::from_utf8_lossy(&text).into_owned()
-}
-
-/// A kernel's name with nothing in it that a terminal would act on.
-pub(super) fn printable(name: &[u8]) -> String {
-    let escape = |letter: char| {
-        if letter.is_control() {
-            letter.escape_debug().to_string()
-        } else {
-            letter.to_string()
-        }
-    };
-    String::from_utf8_lossy(name).chars().map(escape).collect()
 }
 
 /// Does `work` on each selected kernel of a binary, in parallel. It is given the name of the
@@ -99,21 +88,9 @@ pub(super) fn binary(input: &Input, options: &CheckOptions) -> Result<Checked> {
             return Ok(Default::default());
         }
         let sources = Sources::new();
-        let listing: String = (0..kernel.code.len())
-            .map(|at| format!("/*{:04x}*/ {}\n", kernel.address(at), statement(kernel, at)))
-            .collect();
-        let listing = sources.add(
-            &format!("{file}({})", printable(name)),
-            listing.into_bytes(),
-        )?;
-        let spans: Vec<Span> = listing
-            .lines()
-            .map(|line| {
-                line.split_once(' ')
-                    .map_or(line, |(_, statement)| statement)
-                    .into()
-            })
-            .collect();
+        let statements =
+            (0..kernel.code.len()).map(|at| (kernel.address(at), statement(kernel, at)));
+        let spans = listing(&sources, file, name, statements)?;
         Ok(found.map(|found| cite(&sources, name, kernel, &found, &spans)))
     })?;
     Ok(gather(results, skipped))

@@ -3,8 +3,9 @@
 use gpuasm_sass::File;
 
 use super::Binary;
-use super::check::{each_kernel, inspect, printable, statement};
+use super::check::{each_kernel, inspect, statement};
 use super::library::cubins_of;
+use crate::check::printable;
 use crate::draw::{Note, Picture, Row};
 use crate::{CheckOptions, Error, Input, Result};
 

@@ -144,6 +144,12 @@ impl<'a> Assembler<'a> {
         values.collect()
     }
 
+    /// The value that the source gives to the directive `name` of `kernel`.
+    pub(super) fn declared(&self, kernel: &Kernel<'a>, name: &str) -> Option<u32> {
+        let &(.., value) = kernel.settings.iter().find(|setting| setting.1 == name)?;
+        self.scope(value).constant(value.text).ok()?.try_into().ok()
+    }
+
     /// Fills in a descriptor, and gives its symbol the attributes of the kernel's.
     pub(super) fn finish_kernel(&mut self, kernel: &Kernel<'a>) -> Result<()> {
         let mut dwords = descriptor::encode(kernel.target, &self.values(kernel)?)

@@ -2,6 +2,7 @@
 
 mod directives;
 mod finish;
+mod hazards;
 mod kernel;
 mod layout;
 mod recent;
@@ -41,6 +42,10 @@ pub struct AssembleOptions {
     pub syntax: gpuasm_syntax::Options,
     /// The kind of file to make.
     pub output: Output,
+    /// Whether to look for hazards.
+    pub check: bool,
+    /// Whether to add the waits and NOPs that the code lacks, and renew stale spans.
+    pub insert_waits: bool,
 }
 
 /// An assembled file.
@@ -49,6 +54,17 @@ pub struct Assembled {
     pub bytes: Vec<u8>,
     /// What may not be as meant.
     pub warnings: Vec<Report>,
+    /// What the check has found, if one was asked for.
+    pub hazards: Vec<crate::Hazard>,
+}
+
+impl Assembled {
+    /// Takes the warnings, and the hazards that are more than advice.
+    pub fn take_reports(&mut self) -> Vec<Report> {
+        let hazards = self.hazards.drain(..).filter(|hazard| !hazard.is_advice);
+        let hazards = hazards.map(|hazard| hazard.report);
+        self.warnings.drain(..).chain(hazards).collect()
+    }
 }
 
 /// Assembles `text`, which `sources` holds.
@@ -58,14 +74,42 @@ pub fn assemble(
     options: &AssembleOptions,
 ) -> std::result::Result<Assembled, Error> {
     let fail = |errors| sources.error(errors);
-    let placements;
-    let mut assembler = read(sources, text, options, &[]).map_err(fail)?;
+    let new_trail = || options.insert_waits.then(hazards::Trail::default);
+    let mut placements = &[][..];
+    let placed;
+    let mut assembler = read(sources, text, options, placements, new_trail()).map_err(fail)?;
     if !assembler.shorts.closed.is_empty() {
-        placements = assembler.place_registers().map_err(fail)?;
+        placed = assembler.place_registers().map_err(fail)?;
+        placements = &placed;
         drop(assembler);
-        assembler = read(sources, text, options, &placements).map_err(fail)?;
+        assembler = read(sources, text, options, placements, new_trail()).map_err(fail)?;
     }
-    let (bytes, warnings) = assembler.finish().map_err(fail)?;
+    let again = |trail| read(sources, text, options, placements, Some(trail)).map_err(fail);
+    let mut outline = assembler.outline();
+    let (mut bytes, mut warnings) = assembler.finish().map_err(fail)?;
+    if options.insert_waits {
+        let refuse = |error| fail(vec![error]);
+        let mending = outline.mending(&bytes).map_err(refuse)?;
+        if !mending.is_empty() {
+            let mut assembler = again(mending.trail())?;
+            outline = assembler.outline();
+            (bytes, warnings) = assembler.finish().map_err(fail)?;
+            outline
+                .require_same_jumps(&bytes, &mending)
+                .map_err(refuse)?;
+        }
+    }
+    let mut hazards = Vec::new();
+    // Most code has no hazard, so the places of its statements are noted only once one is found.
+    if options.check && outline.has_hazards(&bytes) {
+        if !options.insert_waits {
+            outline = again(hazards::Trail::default())?.outline();
+        }
+        match outline.hazards(sources, &bytes) {
+            Ok(found) => hazards = found,
+            Err(warning) => warnings.push(warning),
+        }
+    }
     Ok(Assembled {
         bytes,
         warnings: warnings
@@ -73,6 +117,7 @@ pub fn assemble(
             .take(MAX_ERRORS)
             .map(|warning| sources.report(warning))
             .collect(),
+        hazards,
     })
 }
 
@@ -82,10 +127,12 @@ fn read<'a>(
     text: &'a str,
     options: &AssembleOptions,
     placements: &'a [short::Placement],
+    trail: Option<hazards::Trail<'a>>,
 ) -> std::result::Result<Assembler<'a>, Vec<Diagnostic>> {
     let reader = Reader::new(sources, text, Dialect::AMD, &options.syntax);
     let mut assembler = Assembler::new(reader, text, options.output);
     assembler.shorts.placements = placements;
+    assembler.trail = trail.map(Box::new);
     if let Some(target) = options.target.or_else(|| directives::first_target(text)) {
         assembler.set_target(target);
     }
@@ -164,6 +211,7 @@ struct Assembler<'a> {
     fixups: Vec<Fixup<'a>>,
     kernels: Vec<kernel::Kernel<'a>>,
     shorts: short::Shorts<'a>,
+    trail: Option<Box<hazards::Trail<'a>>>,
     /// What the metadata is to say about each short kernel.
     derived_metadata: Vec<rmpv::Value>,
     /// The values of [`COUNTERS`], and the count of assignments up to which they hold.
@@ -195,6 +243,7 @@ impl<'a> Assembler<'a> {
             fixups: Vec::new(),
             kernels: Vec::new(),
             shorts: short::Shorts::default(),
+            trail: None,
             derived_metadata: Vec::new(),
             counters: ([0; 2], 0),
             recent: recent::Recent::new(text.len()),
@@ -215,7 +264,12 @@ impl<'a> Assembler<'a> {
             None => return Ok(false),
             Some(Statement::Label { id, .. }) => self.place_label(id),
             Some(Statement::Directive { name, arguments }) => {
-                self.directive(name, arguments)?;
+                // The instructions that open a short kernel are followed one by one.
+                if name.eq_ignore_ascii_case(".kernel") {
+                    self.directive(name, arguments)?;
+                } else {
+                    self.follow(name, |assembler| assembler.directive(name, arguments))?;
+                }
                 self.data_bytes +=
                     self.sections[here.section as usize].bytes().len() - here.offset as usize;
                 if self.data_bytes > MAX_OUTPUT_BYTES {
@@ -236,6 +290,14 @@ impl<'a> Assembler<'a> {
 
     #[inline]
     fn instruction(&mut self, text: &'a str, here: Place) -> Result<()> {
+        match self.trail {
+            None => self.encode(text, here),
+            Some(_) => self.follow(text, |assembler| assembler.encode(text, assembler.here())),
+        }
+    }
+
+    #[inline]
+    fn encode(&mut self, text: &'a str, here: Place) -> Result<()> {
         let target = self.target(text)?;
         let data = self.sections[self.selected.0]
             .data

@@ -305,7 +305,7 @@ impl Program {
         self.encode(output, true)
     }
 
-    fn encode(&self, output: Output, _check: bool) -> Result<Assembled, gpuasm_syntax::Error> {
+    fn encode(&self, output: Output, check: bool) -> Result<Assembled, gpuasm_syntax::Error> {
         if let Some(refused) = self
             .functions
             .iter()
@@ -315,14 +315,18 @@ impl Program {
         }
         let sources = Sources::new();
         let text = sources.add("program", self.to_string().into_bytes())?;
-        crate::assemble(
+        let mut assembled = crate::assemble(
             &sources,
             text,
             &AssembleOptions {
                 output,
+                check,
+                insert_waits: self.insert_waits && self.target.generation() >= 8,
                 ..AssembleOptions::default()
             },
-        )
+        )?;
+        assembled.warnings = assembled.take_reports();
+        Ok(assembled)
     }
 }
 

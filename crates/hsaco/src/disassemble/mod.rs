@@ -57,7 +57,7 @@ impl<'w> Text<'w> {
     }
 }
 
-fn is_code(section: &Section) -> bool {
+pub(crate) fn is_code(section: &Section) -> bool {
     section.flags & u64::from(consts::SHF_EXECINSTR) != 0 && section.data.is_some()
 }
 

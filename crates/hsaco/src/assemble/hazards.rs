@@ -1,0 +1,374 @@
+//! Checking what a source assembles to, and reading it again with the waits that it lacks.
+//!
+//! Both work on the finished bytes. A reading with a [`Trail`] tells which statement made which.
+
+use gpuasm_amdgpu::Target;
+use gpuasm_amdgpu_hazards::{Edit, Kernel};
+use gpuasm_syntax::{Diagnostic, Place, Result, Sources, Span};
+use rustc_hash::FxHashMap;
+
+use super::{Assembler, Output};
+use crate::CodeObject;
+use crate::disassemble::is_code;
+use crate::hazards::{Checkers, Function, Hazard};
+
+/// A statement that has put bytes into a section of code.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    /// Its number among the instructions and directives.
+    number: usize,
+    place: Place,
+    text: &'a str,
+}
+
+/// The edits to make while reading, and the statements that have been read.
+#[derive(Default)]
+pub struct Trail<'a> {
+    /// Each with the number of its statement, the next one last.
+    edits: Vec<(usize, Edit)>,
+    count: usize,
+    steps: Vec<Step<'a>>,
+    /// The bytes that have been inserted since the last `s_getpc_b64`, while no branch has followed it.
+    since_counter: Option<usize>,
+}
+
+/// What the checks need to know of a source besides its bytes.
+pub struct Outline<'a> {
+    target: Option<Target>,
+    output: Output,
+    /// The index, the name and the size of each section that has code.
+    sections: Vec<(u32, Vec<u8>, usize)>,
+    /// The name in each `.amdhsa_kernel`, and its count of vector registers.
+    kernels: FxHashMap<&'a str, Option<u32>>,
+    /// In the order of their places.
+    steps: Vec<Step<'a>>,
+}
+
+/// A branch, as the number of its statement, and twice that of the statement that it leads to, plus
+/// one if it leads into the middle of that.
+type Jump = (usize, usize);
+
+/// The edits that a source needs.
+#[derive(Default)]
+pub struct Mending {
+    edits: Vec<(usize, Edit)>,
+    jumps: Vec<Jump>,
+}
+
+impl Mending {
+    pub fn is_empty(&self) -> bool {
+        self.edits.is_empty()
+    }
+
+    /// What makes a reading carry them out.
+    pub fn trail<'a>(&self) -> Trail<'a> {
+        Trail {
+            edits: self.edits.iter().rev().cloned().collect(),
+            ..Trail::default()
+        }
+    }
+}
+
+impl<'a> Assembler<'a> {
+    /// Carries out a statement by `run`, after any edit that is due, and notes where its bytes went.
+    pub(super) fn follow(
+        &mut self,
+        text: &'a str,
+        run: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        // A statement that another one makes is part of that.
+        let Some(mut trail) = self.trail.take() else {
+            return run(self);
+        };
+        let (number, place, fixups) = (trail.count, self.here(), self.fixups.len());
+        trail.count += 1;
+        let edit = trail
+            .edits
+            .pop_if(|edit| edit.0 == number)
+            .map(|edit| edit.1);
+        for instruction in edit.iter().flat_map(|edit| &edit.inserted) {
+            self.data().extend_from_slice(instruction.bytes());
+        }
+        let start = self.here();
+        trail.since_counter = trail
+            .since_counter
+            .map(|bytes| bytes + (start.offset - place.offset) as usize);
+        self.reader.set_dot(start);
+        let result = if edit.is_some_and(|edit| edit.removes) {
+            Ok(())
+        } else {
+            run(self)
+        };
+
+        let section = &self.sections[place.section as usize];
+        if is_code(section) && section.bytes().len() as u64 > place.offset {
+            trail.steps.push(Step {
+                number,
+                place,
+                text,
+            });
+            let bytes = &section.bytes()[start.offset as usize..];
+            // All that matters here is scalar, and has `10` in its top bits.
+            let scalar = self
+                .target
+                .filter(|_| bytes.get(3).is_some_and(|top| top >> 6 == 2));
+            match scalar.and_then(|target| target.decode(bytes)) {
+                Some(made) if matches!(made.mnemonic(), "s_getpc_b64" | "s_get_pc_i64") => {
+                    trail.since_counter = Some(0)
+                }
+                Some(made) if made.flow() != gpuasm_amdgpu::Flow::Next => {
+                    trail.since_counter = None
+                }
+                Some(_) => self.allow_for(trail.since_counter.unwrap_or(0), fixups),
+                None => {}
+            }
+        }
+        self.trail = Some(trail);
+        result
+    }
+
+    /// In `symbol@rel32@lo+4`, the number is the distance from the `s_getpc_b64` before. This adds
+    /// `inserted` to it in the fixups from `first` on, unless a difference of labels gives it.
+    fn allow_for(&mut self, inserted: usize, first: usize) {
+        for fixup in self.fixups[first..].iter_mut().filter(|_| inserted != 0) {
+            let Some((_, rest)) = fixup.value.text.split_once('@') else {
+                continue;
+            };
+            let rest = rest.to_ascii_lowercase();
+            if rest.contains("rel") && !rest.contains('.') {
+                fixup.value.text = self.reader.derive(
+                    &format!("{}+{inserted}", fixup.value.text),
+                    fixup.value.text,
+                );
+            }
+        }
+    }
+
+    /// Takes the trail, if there is one.
+    pub(super) fn outline(&mut self) -> Outline<'a> {
+        let sections = (0..)
+            .zip(&self.sections)
+            .filter(|(_, section)| is_code(section) && !section.bytes().is_empty());
+        let mut steps = self
+            .trail
+            .take()
+            .map(|trail| trail.steps)
+            .unwrap_or_default();
+        steps.sort_by_key(|step| (step.place.section, step.place.offset));
+        Outline {
+            target: self.target,
+            output: self.output,
+            sections: sections
+                .map(|(index, section)| (index, section.name.to_vec(), section.bytes().len()))
+                .collect(),
+            kernels: self
+                .kernels
+                .iter()
+                .map(|kernel| (kernel.name, self.declared(kernel, "next_free_vgpr")))
+                .collect(),
+            steps,
+        }
+    }
+}
+
+impl<'a> Outline<'a> {
+    /// Calls `each` on every function in `bytes`, with its place in the source's sections, until that fails.
+    fn each_function(
+        &self,
+        bytes: &[u8],
+        mut each: impl FnMut(&Function, Kernel, Place) -> Result<()>,
+    ) -> Result<()> {
+        let Some(target) = self.target else {
+            return Ok(());
+        };
+        let mut checkers = Checkers::default();
+        let mut visit = |function: &Function, section: u32| match checkers.read(function) {
+            Some(kernel) => each(
+                function,
+                kernel,
+                Place {
+                    section,
+                    offset: function.place.1 as u64,
+                },
+            ),
+            None => Ok(()),
+        };
+        if self.output == Output::Raw {
+            let mut rest = bytes;
+            for &(section, _, size) in &self.sections {
+                visit(
+                    &Function::bare(target, rest.split_off(..size).unwrap_or_default()),
+                    section,
+                )?;
+            }
+            return Ok(());
+        }
+        // A layout that was typed can describe a file that cannot be read again.
+        let unreadable = |cause: crate::Error| {
+            Diagnostic::warning(Span::NONE, format!("the output cannot be checked: {cause}"))
+        };
+        let object = CodeObject::parse(bytes).map_err(unreadable)?;
+        // Sections of one name keep their order.
+        let mut sources = FxHashMap::<&[u8], Vec<u32>>::default();
+        for (index, name, _) in self.sections.iter().rev() {
+            sources.entry(name).or_default().push(*index);
+        }
+        let placed = object.elf.sections.iter().map(|section| {
+            sources
+                .get_mut(&*section.name)
+                .filter(|_| !section.bytes().is_empty())?
+                .pop()
+        });
+        let placed: Vec<_> = placed.collect();
+        for mut function in object.functions_for(target).map_err(unreadable)? {
+            let name = std::str::from_utf8(function.name).unwrap_or_default();
+            if let Some(resources) = &mut function.resources {
+                resources.declared_vectors = self.kernels.get(name).copied().flatten();
+            }
+            if let Some(section) = placed[function.place.0] {
+                visit(&function, section)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The statement that has made the byte `offset` bytes after `start`, and whether that is its first.
+    fn step(&self, start: Place, offset: u32) -> Option<(&Step<'a>, bool)> {
+        let wanted = (start.section, start.offset + u64::from(offset));
+        let after = self
+            .steps
+            .partition_point(|step| (step.place.section, step.place.offset) <= wanted);
+        let step = self.steps[..after].last()?;
+        Some((step, step.place.offset == wanted.1))
+    }
+
+    /// Whether there is anything to report about `bytes`.
+    pub fn has_hazards(&self, bytes: &[u8]) -> bool {
+        let stop = || Diagnostic::warning(Span::NONE, "");
+        self.each_function(bytes, |function, kernel, _| {
+            function
+                .check(&kernel)
+                .is_empty()
+                .then_some(())
+                .ok_or_else(stop)
+        })
+        .is_err()
+    }
+
+    /// The hazards in `bytes`, or the warning that they cannot be looked for.
+    pub fn hazards(&self, sources: &Sources, bytes: &[u8]) -> Result<Vec<Hazard>> {
+        let mut hazards = Vec::new();
+        self.each_function(bytes, |function, kernel, start| {
+            let name = std::str::from_utf8(function.name)
+                .ok()
+                .and_then(|name| self.kernels.get_key_value(name));
+            let span = |at: Option<usize>| match (at, name) {
+                (None, Some((name, _))) => Span::from(*name),
+                _ => {
+                    let offset = kernel.offsets().get(at.unwrap_or(0));
+                    offset
+                        .and_then(|&offset| self.step(start, offset))
+                        .map_or(Span::NONE, |(step, _)| step.text.into())
+                }
+            };
+            hazards.extend(function.hazards(&kernel, &function.check(&kernel), sources, span));
+            Ok(())
+        })?;
+        Ok(hazards)
+    }
+
+    fn jumps(&self, kernel: &Kernel, start: Place) -> Vec<Jump> {
+        let step = |at: usize| self.step(start, kernel.offsets()[at]);
+        // Padding comes and goes as the code moves, so a jump to it counts as one to what follows.
+        let is_padding = |at: usize| {
+            step(at).is_some_and(|(step, _)| {
+                step.text.starts_with('.') && step.text.to_ascii_lowercase().contains("align")
+            })
+        };
+        let jumps = kernel.jumps().filter_map(|(from, to)| {
+            step(from).zip(step(
+                (to..kernel.offsets().len()).find(|&at| !is_padding(at))?,
+            ))
+        });
+        jumps
+            .map(|((from, _), (to, is_start))| {
+                (from.number, 2 * to.number + usize::from(!is_start))
+            })
+            .collect()
+    }
+
+    /// The edits that `bytes` need.
+    pub fn mending(&self, bytes: &[u8]) -> Result<Mending> {
+        if let Some(target) = self.target.filter(|target| target.generation() < 8) {
+            let message = format!(
+                "waits can be inserted from gfx8 on, and not for {}",
+                target.chip().name
+            );
+            return Err(Diagnostic::error(Span::NONE, message));
+        }
+        let mut mending = Mending::default();
+        self.each_function(bytes, |_, kernel, start| {
+            mending.jumps.extend(self.jumps(&kernel, start));
+            for edit in kernel.mend() {
+                let Some((step, is_start)) = self.step(start, edit.offset as u32) else {
+                    continue;
+                };
+                let is_alone = || {
+                    self.step(start, edit.offset as u32 + 4)
+                        .is_some_and(|(next, _)| next.number != step.number)
+                };
+                if !is_start || edit.removes && !is_alone() {
+                    let needed = edit
+                        .inserted
+                        .first()
+                        .map_or("a change".to_owned(), |first| format!("`{first}`"));
+                    return Err(Diagnostic::error(
+                        step.text,
+                        format!("{needed} is needed between the words of this statement"),
+                    )
+                    .with_help("write them as instructions, or one instruction to a line"));
+                }
+                mending.edits.push((step.number, edit));
+            }
+            Ok(())
+        })?;
+        mending.edits.sort_by_key(|edit| edit.0);
+        Ok(mending)
+    }
+
+    /// Requires that each branch in the mended `bytes` still leads to the statement that it led to.
+    pub fn require_same_jumps(&self, bytes: &[u8], mending: &Mending) -> Result<()> {
+        let mut jumps = rustc_hash::FxHashSet::default();
+        self.each_function(bytes, |_, kernel, start| {
+            jumps.extend(self.jumps(&kernel, start));
+            Ok(())
+        })?;
+        let by_number: FxHashMap<_, _> = self
+            .steps
+            .iter()
+            .map(|step| (step.number, step.text))
+            .collect();
+        // A statement that has been removed stands for the next one.
+        let mut numbers: Vec<_> = by_number.keys().copied().collect();
+        numbers.sort_unstable();
+        let now = |to: usize| {
+            numbers
+                .get(numbers.partition_point(|&number| number < to / 2))
+                .map(|number| 2 * number + to % 2)
+        };
+        match mending
+            .jumps
+            .iter()
+            .find(|&&(from, to)| now(to).is_none_or(|to| !jumps.contains(&(from, to))))
+        {
+            None => Ok(()),
+            Some((from, _)) => Err(Diagnostic::error(
+                by_number
+                    .get(from)
+                    .map_or(Span::NONE, |text| Span::from(*text)),
+                "with waits inserted, this would lead elsewhere",
+            )
+            .with_help("give its target as a label, not as a number")),
+        }
+    }
+}
