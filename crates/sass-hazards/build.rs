@@ -20,29 +20,36 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (code, outlines) = classes(&text)?;
     fs::write(out.join("classes.rs"), code)?;
 
-    let mut models = Vec::new();
+    let (mut code, mut targets) = (String::new(), Vec::new());
     for entry in fs::read_dir("model")? {
         let path = entry?.path();
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        if let Some(sm) = stem.strip_prefix("sm_") {
-            let tables = Tables::compile(&fs::read_to_string(&path)?, &outlines)
+        let Some(sm) = stem.strip_prefix("sm_") else {
+            continue;
+        };
+        let text = fs::read_to_string(&path)?;
+        let twin = lines(&text).find_map(|line| line.strip_prefix("like sm_"));
+        targets.push((
+            sm.parse::<u32>()?,
+            Literal(format!("&SM_{}", twin.unwrap_or(sm))),
+        ));
+        if twin.is_none() {
+            let tables = Tables::compile(&text, &outlines)
                 .map_err(|fault| format!("{}: {fault}", path.display()))?;
-            models.push((sm.parse::<u32>()?, tables));
+            // Byte strings compile far quicker than arrays do.
+            let tables = tables.map(|table| {
+                let bytes = table.as_flattened().escape_ascii();
+                Literal(format!("b\"{bytes}\".as_chunks().0"))
+            });
+            writeln!(code, "static SM_{sm}: Model = Model({tables:?});")?;
         }
     }
-    models.sort_by_key(|model| model.0);
-    let mut code = String::from("&[\n");
-    for (sm, tables) in models {
-        // Byte strings compile far quicker than arrays do.
-        let literals = tables.map(|table| {
-            Literal(format!(
-                "b\"{}\".as_chunks().0",
-                table.as_flattened().escape_ascii()
-            ))
-        });
-        writeln!(code, "({sm}, Model({literals:?})),")?;
-    }
-    Ok(fs::write(out.join("models.rs"), code + "]")?)
+    targets.sort_by_key(|target| target.0);
+    writeln!(
+        code,
+        "static ARCHITECTURES: &[(u32, &Model)] = &{targets:?};"
+    )?;
+    Ok(fs::write(out.join("models.rs"), code)?)
 }
 
 /// Rust code, which `Debug` prints as it is.

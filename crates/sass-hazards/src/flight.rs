@@ -4,7 +4,7 @@ use gpuasm_flow::{Edge, EdgeKind};
 use gpuasm_sass::File;
 
 use crate::distances::drains;
-use crate::model::{Barrier, Hazard, Role};
+use crate::model::{Barrier, ClassId, Hazard, Role};
 use crate::summary::{Action, GROUP_SCOREBOARD, GuardCode, Op, SLOTS, Summary, Use};
 
 /// A scoreboard can be waited for this long after the instruction that signals it, and no sooner.
@@ -83,8 +83,17 @@ impl Queues {
         reads: 0,
     };
 
+    /// An instruction of which nothing is known may be in any queue.
+    const ANY: u8 = u8::MAX;
+
     #[inline]
     fn of(op: &Op) -> Self {
+        if op.class == ClassId::UNKNOWN && !op.open {
+            return Self {
+                results: Self::ANY,
+                reads: Self::ANY,
+            };
+        }
         let class = op.class.class();
         Self {
             results: class.results,
@@ -97,7 +106,7 @@ impl Pending {
     /// Whether this is over by the time that a later instruction in `queues` has written, or else read.
     #[inline]
     fn precedes(&self, queues: Queues, written: bool) -> bool {
-        let same = |one: u8, other: u8| one != 0 && one == other;
+        let same = |one: u8, other: u8| one != 0 && (one == other || other == Queues::ANY);
         written && same(self.queues.results, queues.results)
             || !self.used.written && same(self.queues.reads, queues.reads)
     }

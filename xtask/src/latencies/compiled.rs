@@ -59,7 +59,7 @@ pub fn own(sm: u32) -> Result<Vec<PathBuf>> {
         cubins.extend(compiled.into_iter().map(|cubin| cubin.path));
         return Ok(cubins);
     }
-    // nvcc no longer compiles for this target.
+    // nvcc no longer compiles for this target, and some of these hold lines that it lacks.
     for name in ["arithmetic", "control", "memory", "textures"] {
         let source = product::root().join(format!("tests/kernels/{name}.cu"));
         let ptx = kernels::nvcc(&source, &["-ptx", "-arch=sm_75"], &format!("{name}.ptx"))?;

@@ -13,7 +13,7 @@ use crate::{conformance, corpus, nvidia, process, product};
 
 /// The targets that cuBLAS holds no code for. Its PTX is compiled for them.
 const WITHOUT_CUBLAS: [u32; 11] = [52, 53, 62, 72, 87, 88, 101, 103, 107, 110, 121];
-/// Targets with no model of their own, and the one before each, for which ptxas writes the same code.
+/// Targets that share a model, as ptxas writes the same code for both.
 const TWINS: [(u32, u32); 3] = [(52, 50), (88, 86), (121, 120)];
 
 fn tools() -> Result<PathBuf> {
@@ -26,10 +26,12 @@ pub fn derive(targets: &[String]) -> Result<()> {
     for target in targets {
         let sm = nvidia::sm_number(target)?;
         let mut command = Command::new(&program);
+        let file = product::root().join(format!("crates/sass-hazards/model/sm_{sm}.txt"));
         if let Some(&(_, twin)) = TWINS.iter().find(|twin| twin.0 == sm) {
             let pairs = compiled::own(sm)?.into_iter().zip(compiled::own(twin)?);
             process::output(command.arg("same").args(pairs.flat_map(<[_; 2]>::from)))?;
-            println!("ptxas writes the same code for sm_{sm} as for sm_{twin}, whose model it has");
+            let origin = "# Written by `cargo xtask latencies`, which found that ptxas writes the same code for both.";
+            fs::write(file, format!("{origin}\nlike sm_{twin}\n"))?;
             continue;
         }
         // Each `--` starts a set that is sampled on its own.
@@ -44,10 +46,7 @@ pub fn derive(targets: &[String]) -> Result<()> {
                 .arg("--")
                 .args(cubins.into_iter().map(|cubin| cubin.path));
         }
-        fs::write(
-            product::root().join(format!("crates/sass-hazards/model/sm_{sm}.txt")),
-            process::output(&mut command)?,
-        )?;
+        fs::write(file, process::output(&mut command)?)?;
     }
     Ok(())
 }

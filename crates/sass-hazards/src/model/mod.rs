@@ -14,8 +14,8 @@ pub use classes::{Class, ClassId};
 use tables::{FILES, HAZARDS, Outline, Pair, ROLES, Tables};
 pub use tables::{LONGEST_LATENCY, SHORTEST_LATENCY};
 
-/// The model of each architecture, by the first target that has it.
-static ARCHITECTURES: &[(u32, Model)] = include!(concat!(env!("OUT_DIR"), "/models.rs"));
+// `ARCHITECTURES`: the model of each architecture, by the first target that has it.
+include!(concat!(env!("OUT_DIR"), "/models.rs"));
 
 const PORTS: usize = CLASS_COUNT * ROLES.len();
 
@@ -147,7 +147,7 @@ fn index(pair: Pair) -> usize {
 impl Model {
     /// The model of `target`.
     pub fn of(target: Target) -> &'static Self {
-        &ARCHITECTURES[Self::position(target.sm())].1
+        ARCHITECTURES[Self::position(target.sm())].1
     }
 
     /// Whether code for `target` also runs on a later GPU on which `class` needs scoreboards.

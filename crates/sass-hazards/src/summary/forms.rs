@@ -1,12 +1,14 @@
 //! What follows from an instruction's mnemonic and modifiers. A kernel has few of those, and each often.
 
-use gpuasm_sass::Instruction;
+use std::cell::RefCell;
+
+use gpuasm_sass::{Instruction, Target};
 
 use super::transfers;
 use crate::machine::Machine;
 use crate::model::{Candidates, ClassId};
 
-const SLOTS: usize = 256;
+const SLOTS: usize = 1024;
 
 /// What instructions have in common if they are spelled alike, registers and numbers aside.
 #[derive(Clone, Copy)]
@@ -21,8 +23,16 @@ pub struct Facts {
 }
 
 impl Facts {
-    fn of(instruction: &Instruction, machine: &Machine) -> Self {
-        let mnemonic = instruction.mnemonic();
+    /// The bits that the facts of an instruction of this form depend on.
+    fn bits(instruction: &Instruction) -> u128 {
+        match Candidates::of(instruction).only() {
+            Some(_) if !Machine::of(instruction.target()).has_flow_stack => 0,
+            _ => instruction.spelling_bits(),
+        }
+    }
+
+    fn of(instruction: &Instruction) -> Self {
+        let (mnemonic, machine) = (instruction.mnemonic(), Machine::of(instruction.target()));
         let has = |word| machine.has_flow_stack && instruction.has_word(word);
         let (names_condition, is_extended) = (
             has("CC"),
@@ -42,49 +52,38 @@ impl Facts {
     }
 }
 
-/// Remembers the facts of the instructions that it has seen, which must be of one target.
+/// A form of some target.
+type Form = (Target, usize);
+
+/// Remembers the facts of the instructions that it has seen.
 pub struct Forms {
-    machine: &'static Machine,
     /// A form, and the bits that its facts depend on.
-    masks: Vec<(usize, u128)>,
+    masks: Vec<Option<(Form, u128)>>,
     /// A form, the value of those bits, and the facts.
-    facts: Vec<Option<(usize, u128, Facts)>>,
+    facts: Vec<Option<(Form, u128, Facts)>>,
+}
+
+thread_local! {
+    /// Most kernels are too short to fill a memory of their own.
+    pub static FORMS: RefCell<Forms> = RefCell::new(Forms {
+        masks: vec![None; SLOTS],
+        facts: vec![None; SLOTS],
+    });
 }
 
 impl Forms {
-    pub fn new(machine: &'static Machine) -> Self {
-        Self {
-            machine,
-            masks: vec![(usize::MAX, 0); SLOTS],
-            facts: vec![None; SLOTS],
-        }
-    }
-
     #[inline]
     pub fn facts(&mut self, instruction: &Instruction) -> Facts {
-        let form = instruction.form();
-        let mask = &mut self.masks[form % SLOTS];
-        if mask.0 != form {
-            let is_fixed =
-                !self.machine.has_flow_stack && Candidates::of(instruction).only().is_some();
-            *mask = (
-                form,
-                if is_fixed {
-                    0
-                } else {
-                    instruction.spelling_bits()
-                },
-            );
-        }
-        let bits = instruction.word() & mask.1;
+        let form = (instruction.target(), instruction.form());
+        let mask = match &mut self.masks[form.1 % SLOTS] {
+            Some((own, mask)) if *own == form => *mask,
+            slot => slot.insert((form, Facts::bits(instruction))).1,
+        };
+        let bits = instruction.word() & mask;
         let mixed = (bits as u64 ^ (bits >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let slot = &mut self.facts[(form + (mixed >> 56) as usize) % SLOTS];
-        match *slot {
-            Some((own_form, own_bits, facts)) if (own_form, own_bits) == (form, bits) => facts,
-            _ => {
-                slot.insert((form, bits, Facts::of(instruction, self.machine)))
-                    .2
-            }
+        match &mut self.facts[(form.1 + (mixed >> 48) as usize) % SLOTS] {
+            Some((own, own_bits, facts)) if (*own, *own_bits) == (form, bits) => *facts,
+            slot => slot.insert((form, bits, Facts::of(instruction))).2,
         }
     }
 }

@@ -9,9 +9,8 @@ use gpuasm_flow::{EdgeKind, Graph, Transfer};
 use gpuasm_sass::{Control, File, Instruction, NumberKind, Target};
 
 use crate::Kernel;
-use crate::machine::Machine;
 use crate::model::{ClassId, Model};
-use forms::Forms;
+use forms::{FORMS, Forms};
 use transfers::Transfers;
 pub use uses::{GuardCode, SLOTS, Use, name, predicate_set, register, slot, slots_of};
 
@@ -88,22 +87,19 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(kernel: &Kernel) -> Self {
-        Self::of(kernel, true)
+        FORMS.with_borrow_mut(|forms| Self::of(kernel, forms, true))
     }
 
     /// For analyses that look at the operands themselves.
     pub fn without_uses(kernel: &Kernel) -> Self {
-        Self::of(kernel, false)
+        FORMS.with_borrow_mut(|forms| Self::of(kernel, forms, false))
     }
 
-    fn of(kernel: &Kernel, has_uses: bool) -> Self {
+    fn of(kernel: &Kernel, forms: &mut Forms, has_uses: bool) -> Self {
         let model = kernel.model;
         let mut ops = Vec::with_capacity(kernel.code.len());
         let mut uses = Vec::with_capacity(if has_uses { kernel.code.len() * 4 } else { 0 });
-        let (mut forms, mut transfers) = (
-            Forms::new(Machine::of(kernel.target)),
-            Transfers::new(kernel),
-        );
+        let mut transfers = Transfers::new(kernel);
         for (at, instruction) in kernel.code.iter().enumerate() {
             let first = uses.len() as u32;
             let mut op = Op {
