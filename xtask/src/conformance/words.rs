@@ -6,16 +6,19 @@ use std::fs;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpuasm_sass_engine::compile::Compiler;
+use gpuasm_sass_engine::control;
+use gpuasm_sass_engine::framing::Framing;
 use gpuasm_sass_engine::tables::InstructionSet;
 
 use super::{Options, show};
+use crate::learn::generation::Generation;
 use crate::learn::nvdisasm::{Nvdisasm, Printed};
 use crate::learn::{self, real, seeds};
 use crate::{nvidia, process, product};
 
 /// The share of valid mutated words that must read the same.
 const REQUIRED: f64 = 0.99;
-const QUICK_TARGETS: [&str; 4] = ["sm_75", "sm_86", "sm_90a", "sm_120a"];
+const QUICK_TARGETS: [&str; 6] = ["sm_35", "sm_52", "sm_75", "sm_86", "sm_90a", "sm_120a"];
 /// Not a seed that learning uses.
 const SEED: u64 = 0x5a55_0001;
 
@@ -49,7 +52,9 @@ pub fn run(options: &Options) -> Result<()> {
             .copied()
             .filter(|target| is_chosen(target))
             .collect();
-        if targets.is_empty() {
+        let sm = nvidia::sm_number(architecture.name())?;
+        let generation = Generation::of(sm);
+        if targets.is_empty() || sm < Generation::OLDEST {
             continue;
         }
         let mut compiler = Compiler::default();
@@ -57,24 +62,20 @@ pub fn run(options: &Options) -> Result<()> {
         let tables = compiler.tables();
         let set = tables.set(0);
         let mut random = Rng::with_seed(SEED);
-        // No library has code for sm_72, so its parent's stands in.
+        // No library has code for the embedded GPUs, so their parents' stands in.
         let sources: Vec<&str> = architecture
             .targets
             .iter()
             .copied()
-            .chain(
-                architecture
-                    .parent
-                    .filter(|_| architecture.name() == "sm_72"),
-            )
+            .chain(architecture.parent.filter(|_| matches!(sm, 53 | 62 | 72)))
             .collect();
-        let real = real_words(&sources, &mut random)?;
+        let real = real_words(generation, &sources, &mut random)?;
         for target in &targets {
             let count = count / targets.len();
             let mutated: Vec<u128> = (0..count)
-                .map(|index| seeds::mutate(real[index % real.len()], &mut random))
+                .map(|index| generation.mutate(real[index % real.len()], &mut random))
                 .collect();
-            let drawn = seeds::drawn_words(set, count, &mut random);
+            let drawn = seeds::drawn_words(generation, set, count, &mut random);
             for (kind, words) in [("mutated", &mutated), ("drawn", &drawn)] {
                 let tally = compare(set, words, &Nvdisasm::new(target)?)?;
                 let share = tally.same as f64 / tally.valid as f64;
@@ -92,7 +93,7 @@ pub fn run(options: &Options) -> Result<()> {
                 }
             }
             let arbitrary = (0..count).map(|_| random.u128(..)).collect();
-            survives(target, &[mutated, drawn, arbitrary].concat())?;
+            survives(target, set.framing(), &[mutated, drawn, arbitrary].concat())?;
         }
     }
     ensure!(
@@ -104,18 +105,26 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// Real words, half of them as often as they occur and half with every opcode as likely as another.
-fn real_words(targets: &[&str], random: &mut Rng) -> Result<Vec<u128>> {
+fn real_words(generation: &Generation, targets: &[&str], random: &mut Rng) -> Result<Vec<u128>> {
     let mut paths = real::cubins(targets)?;
     random.shuffle(&mut paths);
     let mut words = Vec::new();
     for path in paths.iter().take(150) {
-        let own = real::words_of(path)?;
+        let mut own = real::words_of(path, generation.layout.framing)?;
+        if generation.layout.framing == Framing::Maxwell {
+            // A dual-issue pair is printed as one, and these words have no neighbours.
+            own.iter_mut()
+                .for_each(|word| *word |= control::STALL.place(1));
+        }
         words.extend((0..own.len().min(20_000)).map(|_| own[random.usize(..own.len())]));
     }
-    let mut by_opcode: BTreeMap<u128, Vec<u128>> = BTreeMap::new();
-    words
-        .iter()
-        .for_each(|&word| by_opcode.entry(word & 0xfff).or_default().push(word));
+    let mut by_opcode: BTreeMap<u64, Vec<u128>> = BTreeMap::new();
+    words.iter().for_each(|&word| {
+        by_opcode
+            .entry(generation.selector().get(word))
+            .or_default()
+            .push(word)
+    });
     let groups: Vec<Vec<u128>> = by_opcode.into_values().collect();
     ensure!(
         !groups.is_empty(),
@@ -153,8 +162,7 @@ fn compare(set: InstructionSet, words: &[u128], nvdisasm: &Nvdisasm) -> Result<T
         };
         let Some(Printed { text, address }) = answer.filter(Printed::is_valid) else {
             // Forms do not judge stall counts and reuse flags, so ask only about words whose code is surely legal.
-            let is_plain =
-                seeds::normalise(word) & !gpuasm_sass_engine::control::REUSE.mask() == word;
+            let is_plain = nvdisasm.generation.normalise(word) & !control::REUSE.mask() == word;
             tally.extra += usize::from(is_plain && set.decode(word).is_some());
             continue;
         };
@@ -175,8 +183,13 @@ fn compare(set: InstructionSet, words: &[u128], nvdisasm: &Nvdisasm) -> Result<T
         } else {
             ""
         };
+        let prefix = if set.framing().has_control_codes() {
+            "[B------:R-:W-:-:S01]"
+        } else {
+            ""
+        };
         let again = set.parse(
-            &format!("[B------:R-:W-:-:S01] {statement} {descriptor} ?unaligned"),
+            &format!("{prefix} {statement} {descriptor} ?unaligned"),
             address.into(),
             &mut (),
         );
@@ -193,9 +206,10 @@ fn compare(set: InstructionSet, words: &[u128], nvdisasm: &Nvdisasm) -> Result<T
 }
 
 /// `dis --raw` and then `asm --raw` give back the words.
-fn survives(target: &str, words: &[u128]) -> Result<()> {
+fn survives(target: &str, framing: Framing, words: &[u128]) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let code: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    let mut code = Vec::new();
+    framing.write(words.iter().copied(), &mut code);
     fs::write(folder.path().join("first"), &code)?;
     for arguments in [
         &["dis", "first", "-o", "text.sass"][..],

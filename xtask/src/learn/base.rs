@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 
 use gpuasm_sass_engine::bits::{Field, positions};
-use gpuasm_sass_engine::control;
+
 use gpuasm_sass_engine::operand::File;
 
+use super::bit;
 use super::nvdisasm::Answer;
 use super::prober::Evidence;
 use super::reading::{Piece, Reading};
-use super::{LAYOUT, bit};
 
 /// Ordinary as a register, an integer and a float of any width.
 const ORDINARY: u64 = 0x45a6_45a6_45a6_45a6;
@@ -40,14 +40,14 @@ pub struct Base {
 impl Base {
     /// Looks at the neighbours of a valid word.
     async fn at(evidence: &Evidence<'_>, word: u128) -> Option<Self> {
-        let layout = &*LAYOUT;
-        let free = !(layout.opcode.mask() | layout.guard.mask() | control::CODE.mask());
+        let generation = evidence.generation;
+        let (layout, free) = (generation.layout, generation.free_bits());
         // The same instruction at two more addresses shows which numbers are branch targets.
         let mut words = vec![
             word,
             layout.guard.set(word, 1),
-            word ^ control::WAIT.place(1),
-            word ^ control::WAIT.place(2),
+            word ^ generation.idle_flips[0],
+            word ^ generation.idle_flips[1],
         ];
         words.extend(positions(free).map(|position| word ^ bit(position)));
         let answers = evidence.ask(&words).await;

@@ -1,9 +1,9 @@
 //! Finds the memory descriptors that nvdisasm's text leaves out.
 
 use gpuasm_sass_engine::bits::{Field, Pattern};
-use gpuasm_sass_engine::description::{Form, Item};
+use gpuasm_sass_engine::description::{Form, Item, Layout};
 
-use super::{LAYOUT, bit};
+use super::bit;
 
 /// From sm_80 to sm_89, an access prints its descriptor only if this bit is set.
 const SHOWS_DESCRIPTOR: u128 = bit(101);
@@ -16,10 +16,10 @@ fn shown(form: &Form) -> Option<(Pattern, Field)> {
 }
 
 /// Gives each form of one opcode the descriptor that its twin shows.
-pub fn find_hidden(forms: &mut Vec<Form>) {
+pub fn find_hidden(layout: &Layout, forms: &mut Vec<Form>) {
     let twins: Vec<(Pattern, Field)> = forms.iter().filter_map(shown).collect();
     for form in std::mem::take(forms) {
-        let hidden = form.hidden(&LAYOUT);
+        let hidden = form.hidden(layout);
         let is_twin = |(fixed, field): &&(Pattern, Field)| {
             (fixed.value ^ form.fixed.value) & fixed.mask & form.fixed.mask == SHOWS_DESCRIPTOR
                 && field.mask() & !hidden == 0

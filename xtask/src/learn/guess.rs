@@ -4,13 +4,14 @@ use fastrand::Rng;
 use gpuasm_sass_engine::bits::{Field, Pattern, positions};
 use gpuasm_sass_engine::compile::Compiler;
 use gpuasm_sass_engine::control;
-use gpuasm_sass_engine::description::{Description, Form, Item, NumberField, Rule, Style};
+use gpuasm_sass_engine::description::{Description, Form, Item, Layout, NumberField, Rule, Style};
 
 use super::base::Base;
+use super::generation::Generation;
 use super::nvdisasm::Answer;
 use super::prober::Evidence;
 use super::reading::Reading;
-use super::{LAYOUT, bit, choices, optional, scheduling, values};
+use super::{bit, choices, optional, scheduling, values};
 
 const RANDOM_TESTS: usize = 72;
 const MOST_EXPLORING_PAIRS: usize = 80;
@@ -23,22 +24,33 @@ pub struct Guess {
     pub base: u128,
     /// For a special case of another form: the bits of the values that make it one.
     pub special: u128,
+    generation: &'static Generation,
     compiled: Compiler,
 }
 
 impl Guess {
     /// Compiles `form`, if it is well made.
-    pub fn new(form: Form, base: u128, special: u128) -> Option<Self> {
-        form.check(&LAYOUT).ok()?;
+    pub fn new(
+        generation: &'static Generation,
+        form: Form,
+        base: u128,
+        special: u128,
+    ) -> Option<Self> {
+        let layout = Layout {
+            dispatch: Field::default(),
+            ..generation.layout
+        };
+        form.check(&layout).ok()?;
         let mut compiled = Compiler::default();
         compiled.add(&Description {
-            layout: *LAYOUT,
-            opcodes: [(LAYOUT.opcode.get(base), vec![form.clone()])].into(),
+            layout,
+            opcodes: [(layout.opcode.get(base), vec![form.clone()])].into(),
         });
         Some(Self {
             form,
             base,
             special,
+            generation,
             compiled,
         })
     }
@@ -79,7 +91,9 @@ impl Guess {
         for (index, item) in fitted.iter_mut().enumerate() {
             if let Some(Item::Number(number)) = item
                 && let Style::Float(format) = number.style
-                && let Ok(nan) = format.parse("SNAN")
+                && let Ok(nan) = format
+                    .parse("SNAN")
+                    .and_then(|bits| format.upper(bits, number.shift))
             {
                 let signalling = evidence.ask(&[number.field.set(base.word, nan)]).await;
                 number.quiet = signalling[0]
@@ -155,19 +169,22 @@ impl Guess {
             flipped & !(silent | form.printed() | control::REUSE.mask()),
         );
 
-        let mut guess = Self::new(form, base.word, special)?;
+        let mut guess = Self::new(evidence.generation, form, base.word, special)?;
         let tests: Vec<u128> = guess.tests(0);
-        let (mut words, control_tests) =
-            (guess.explorations(), scheduling::tests(base.word, &tests));
+        let mut words = guess.explorations();
+        let control_tests = match evidence.generation.layout.framing.has_control_codes() {
+            true => scheduling::tests(base.word, &tests),
+            false => Vec::new(),
+        };
         words.extend(tests.iter().chain(&control_tests));
         evidence.ask(&words).await;
         scheduling::apply(&mut guess.form, &evidence.ask(&control_tests).await);
-        Self::new(guess.form, base.word, special)
+        Self::new(evidence.generation, guess.form, base.word, special)
     }
 
     /// The bits that print nothing and may be tested.
     pub fn hidden(&self) -> u128 {
-        self.form.hidden(&LAYOUT) & !control::REUSE.mask()
+        self.form.hidden(&self.generation.layout) & !control::REUSE.mask()
     }
 
     /// The items with a field, but for `.reuse`.
@@ -207,7 +224,7 @@ impl Guess {
 
     /// Words of the form that might print otherwise than it says. Each `round` draws others.
     pub fn tests(&self, round: u64) -> Vec<u128> {
-        let mut random = Rng::with_seed(round << 32 | LAYOUT.opcode.get(self.base));
+        let mut random = Rng::with_seed(round << 32 | self.generation.selector().get(self.base));
         let mut words: Vec<u128> = (0..RANDOM_TESTS)
             .map(|index| self.vary(self.base, 1 + index % 3, &mut random))
             .collect();
@@ -240,7 +257,7 @@ impl Guess {
 
     /// Words just outside the form, which lead to other forms.
     fn explorations(&self) -> Vec<u128> {
-        let mut random = Rng::with_seed(LAYOUT.opcode.get(self.base));
+        let mut random = Rng::with_seed(self.generation.selector().get(self.base));
         let fixed: Vec<u128> = positions(self.form.fixed.mask & !self.special)
             .map(bit)
             .collect();
@@ -268,10 +285,11 @@ fn special_values(item: &Item) -> Vec<u64> {
         Item::Register(register) => vec![if register.inverted { 0 } else { u64::MAX }],
         Item::Number(NumberField {
             style: Style::Float(format),
+            shift,
             ..
         }) => ["0", "-0.0", "1", "SNAN", "-QNAN"]
             .into_iter()
-            .filter_map(|text| format.parse(text).ok())
+            .filter_map(|text| format.upper(format.parse(text).ok()?, *shift).ok())
             .collect(),
         Item::Number(number) => vec![0, 1, 2, 1 << (number.field.width() - 1), u64::MAX],
         _ => Vec::new(),

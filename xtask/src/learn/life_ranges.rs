@@ -11,8 +11,6 @@ use object::{LittleEndian as LE, from_bytes, slice_from_bytes_mut};
 use super::nvdisasm::{Nvdisasm, instruction};
 use crate::{nvidia, process};
 
-/// `EXIT`, to end the kernel.
-const EXIT: u128 = 0x000f_ea00_0380_0000_0000_0000_0000_794d;
 /// The time for a kernel grows faster than its length.
 const MOST_WORDS: usize = 15_000;
 const COLUMNS: [(&str, File); 4] = [
@@ -53,7 +51,10 @@ impl LifeRanges {
         let folder = tempfile::tempdir()?;
         fs::write(
             folder.path().join("empty.ptx"),
-            ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry empty() { ret; }\n",
+            format!(
+                ".version 7.0\n.target sm_{}\n.address_size 64\n.visible .entry empty() {{ ret; }}\n",
+                nvidia::sm_number(target)?.min(70)
+            ),
         )?;
         let mut ptxas = nvidia::command("ptxas", nvidia::sm_number(target)?)?;
         process::output(ptxas.current_dir(folder.path()).args([
@@ -88,9 +89,9 @@ impl LifeRanges {
     }
 
     /// The cubin with its code replaced.
-    fn cubin_with(&self, mut code: Vec<u8>) -> Result<Vec<u8>> {
+    fn cubin_with(&self, code: Vec<u8>) -> Result<Vec<u8>> {
         let malformed = |()| anyhow::anyhow!("ptxas wrote a malformed cubin");
-        code.extend(EXIT.to_le_bytes());
+
         let mut cubin = self.cubin.clone();
         cubin.resize(cubin.len().next_multiple_of(128), 0);
         let end = cubin.len() as u64;

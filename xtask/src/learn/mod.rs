@@ -8,6 +8,7 @@
 mod base;
 mod choices;
 mod descriptors;
+pub mod generation;
 mod guess;
 mod life_ranges;
 pub mod nvdisasm;
@@ -26,31 +27,14 @@ mod vectors;
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow};
-use gpuasm_sass_engine::bits::Field;
-use gpuasm_sass_engine::control;
-use gpuasm_sass_engine::description::{self, Architecture, Description, Layout};
+use anyhow::{Context, Result, anyhow, ensure};
 
+use gpuasm_sass_engine::description::{self, Architecture, Description};
+
+use generation::Generation;
 use prober::Prober;
 use real::RealCode;
-
-/// The layout of all 128-bit instructions.
-static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
-    let field = |bits| Field::of(bits).expect("neighbouring bits are a field");
-    Layout {
-        opcode: field(0..12),
-        guard: field(12..16),
-        ..Layout::default()
-    }
-});
-
-/// `[B------:R-:W-:-:S01]`, under which `.reuse` is printed.
-const USUAL_CONTROL: u128 = control::STALL.place(1)
-    | control::NO_YIELD.mask()
-    | control::WRITE.mask()
-    | control::READ.mask();
 
 const HEADER: &str =
     "# Written by `cargo xtask learn`. Do not edit; docs/descriptions.md explains the syntax.\n";
@@ -85,6 +69,10 @@ pub fn learn(target: &str) -> Result<()> {
         .iter()
         .find(|architecture| architecture.targets.contains(&target))
         .with_context(|| format!("add {target} to targets.txt first"))?;
+    ensure!(
+        crate::nvidia::sm_number(target)? >= Generation::OLDEST,
+        "no nvdisasm knows {target}: its description is kept by hand"
+    );
     let parent = architecture.parent.map(load).transpose()?;
     // Children hold only their differences, so they are written again against the new parent.
     let children = architectures
@@ -126,6 +114,7 @@ fn derive(
     let name = architecture.name();
     let real = RealCode::load(&architecture.targets)?;
     let prober = Prober::new(name)?;
+    let generation = prober.generation;
     let seeds = prober.run(seeds::find(&prober, others, &real))?;
     let inherited = |opcode| {
         parent
@@ -134,11 +123,11 @@ fn derive(
     };
     let learned =
         prober.run(prober::all(seeds.into_iter().map(|(opcode, words)| {
-            opcode::learn(&prober, words, inherited(opcode))
+            opcode::learn(&prober, opcode, words, inherited(opcode))
         })))?;
 
     let mut description = Description {
-        layout: *LAYOUT,
+        layout: generation.layout,
         ..Description::default()
     };
     let (mut asked, mut unexplained) = (0, 0);
@@ -162,14 +151,14 @@ fn derive(
     {
         description
             .opcodes
-            .entry(LAYOUT.opcode.get(guess.base))
+            .entry(generation.opcode(guess.base, form.mnemonic()))
             .or_default()
             .push(form);
     }
     description
         .opcodes
         .values_mut()
-        .for_each(descriptors::find_hidden);
+        .for_each(|forms| descriptors::find_hidden(&generation.layout, forms));
     let mut unknown = real.set_defaults(&mut description, parent);
     let forms: usize = description.opcodes.values().map(Vec::len).sum();
     println!(
@@ -177,8 +166,8 @@ fn derive(
         description.opcodes.len(),
         unknown.len()
     );
-    unknown.sort_by_key(|&word| LAYOUT.opcode.get(word));
-    unknown.dedup_by_key(|word| LAYOUT.opcode.get(*word));
+    unknown.sort_by_key(|&word| generation.selector().get(word));
+    unknown.dedup_by_key(|word| generation.selector().get(*word));
     for (word, answer) in unknown.iter().zip(prober.run(prober.ask(&unknown))?) {
         println!(
             "{name}: unknown {word:032x} {}",

@@ -7,9 +7,10 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use gpuasm_sass_engine::framing::Framing;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::LAYOUT;
+use super::generation::Generation;
 use crate::{cache, nvidia};
 
 /// Batches longer than this are worth a second process.
@@ -50,6 +51,8 @@ pub struct Nvdisasm {
     program: PathBuf,
     target: String,
     sm: u32,
+    /// That of the target.
+    pub generation: &'static Generation,
 }
 
 impl Nvdisasm {
@@ -62,7 +65,16 @@ impl Nvdisasm {
             program,
             target: target.replace("sm_", "SM"),
             sm,
+            generation: Generation::of(sm),
         })
+    }
+
+    /// How words are laid out for it. It knows Kepler's control words by their content, and needs none.
+    pub fn framing(&self) -> Framing {
+        match self.generation.layout.framing {
+            Framing::Kepler => Framing::Bare,
+            framing => framing,
+        }
     }
 
     /// One answer for each word.
@@ -105,15 +117,24 @@ impl Nvdisasm {
     ) -> Result<Vec<Option<T>>> {
         let mut answers = vec![None; words.len()];
         let mut left: Vec<usize> = (0..words.len())
-            .filter(|&index| !self.is_ambiguous(words[index]))
+            .filter(|&index| !self.spoils_run(words[index]))
             .collect();
         while !left.is_empty() {
             let mut file = tempfile::NamedTempFile::new()?;
-            file.write_all(&wrap(
+            let framing = self.framing();
+            // An `EXIT` ends the code, and more of them fill its last group.
+            let exits = std::iter::repeat(self.generation.exit);
+            let count = (left.len() + 1).next_multiple_of(framing.group().max(1));
+            let mut code = Vec::new();
+            framing.write(
                 left.iter()
-                    .flat_map(|&index| words[index].to_le_bytes())
-                    .collect(),
-            )?)?;
+                    .map(|&index| words[index])
+                    .chain(exits)
+                    .take(count),
+                &mut code,
+            );
+            file.write_all(&wrap(code)?)?;
+            let word_at = |address: u64| left.get(framing.index(address)?).copied();
             let output = Command::new(&self.program)
                 .args(options)
                 .arg(file.path())
@@ -121,15 +142,19 @@ impl Nvdisasm {
                 .context("cannot run nvdisasm")?;
             if output.status.success() {
                 for (address, answer) in parse(&String::from_utf8_lossy(&output.stdout)) {
-                    if let Some(&index) = left.get(address as usize / 16) {
+                    if let Some(index) = word_at(address.into()) {
                         answers[index] = Some(answer);
                     }
                 }
                 break;
             }
             let errors = String::from_utf8_lossy(&output.stderr);
-            if errors.contains(AMBIGUOUS) {
-                left.sort_by_key(|&index| LAYOUT.opcode.get(words[index]));
+            // Neither that message nor a crash says which word is at fault.
+            if errors.contains(AMBIGUOUS) || output.status.code().is_none() {
+                if left.len() == 1 {
+                    eprintln!("CRASH {:x}", words[left[0]]);
+                }
+                left.sort_by_key(|&index| self.generation.selector().get(words[index]));
                 for part in left
                     .chunks(left.len().div_ceil(2))
                     .filter(|_| left.len() > 1)
@@ -147,12 +172,12 @@ impl Nvdisasm {
                 break;
             }
             let address = |line: &str| {
-                usize::from_str_radix(line.rsplit_once("at address 0x")?.1.trim(), 16).ok()
+                u64::from_str_radix(line.rsplit_once("at address 0x")?.1.trim(), 16).ok()
             };
             let refused: FxHashSet<usize> = errors
                 .lines()
                 .filter_map(address)
-                .filter_map(|address| left.get(address / 16).copied())
+                .filter_map(word_at)
                 .collect();
             ensure!(
                 !refused.is_empty(),
@@ -164,12 +189,19 @@ impl Nvdisasm {
         Ok(answers)
     }
 
-    /// Whether `word` is known to be [`AMBIGUOUS`]: a 32-bit `ALD` or `AST` with `.P`, `.PHYS` and an address register.
-    fn is_ambiguous(&self, word: u128) -> bool {
-        self.sm <= 75
-            && matches!(LAYOUT.opcode.get(word), 0x321 | 0x322)
-            && word >> 74 & 0xf == 0xc
-            && word >> 24 & 0xff != 0xff
+    /// Whether `word` is known to end a run with a message that has no address.
+    fn spoils_run(&self, word: u128) -> bool {
+        match self.sm {
+            // A control word out of its place.
+            35 | 37 => word as u64 >> 59 == 1 && word & 3 == 0,
+            // [`AMBIGUOUS`]: a 32-bit `ALD` or `AST` with `.P`, `.PHYS` and an address register.
+            70..=75 => {
+                matches!(word & 0xfff, 0x321 | 0x322)
+                    && word >> 74 & 0xf == 0xc
+                    && word >> 24 & 0xff != 0xff
+            }
+            _ => false,
+        }
     }
 }
 

@@ -8,12 +8,12 @@ use gpuasm_sass_engine::control;
 use gpuasm_sass_engine::description::{Count, Form, Item, Rule};
 
 use super::base::Base;
+use super::bit;
 use super::guess::Guess;
 use super::nvdisasm::{Answer, Printed};
 use super::prober::{Evidence, Prober, all};
 use super::reading::{Piece, Reading};
 use super::refine::{Refiner, Remedy};
-use super::{LAYOUT, bit};
 
 const MOST_ROUNDS: u64 = 24;
 /// So many unexplained words are looked at to pick the next bases from.
@@ -65,9 +65,9 @@ pub struct Learned {
 }
 
 /// Learns the opcode of `seeds`. If the `inherited` forms explain all that was asked on the way, they are kept.
-pub async fn learn(prober: &Prober, seeds: Vec<u128>, inherited: &[Form]) -> Learned {
+pub async fn learn(prober: &Prober, opcode: u64, seeds: Vec<u128>, inherited: &[Form]) -> Learned {
     let mut learner = Learner {
-        evidence: &Evidence::new(prober),
+        evidence: &Evidence::new(prober, opcode),
         forms: Forms::default(),
         tried: BTreeSet::new(),
         repaired: BTreeSet::new(),
@@ -110,7 +110,7 @@ impl Learner<'_> {
         let mut faults: BTreeMap<usize, Vec<u128>> = BTreeMap::new();
         let mut unexplained = Vec::new();
         for (&word, answer) in self.evidence.samples.borrow().iter() {
-            let mut taken = LAYOUT.guard.get(word) != 7;
+            let mut taken = self.evidence.generation.layout.guard.get(word) != 7;
             for (index, agrees) in self.forms.verdicts(word, answer) {
                 taken = true;
                 if !agrees && !self.is_excused(word, answer, index) {
@@ -170,7 +170,7 @@ impl Learner<'_> {
             .filter_map(|(word, answer)| Some((*word, Reading::of(answer)?)))
             .collect();
         let is_unusual = |word: u128| {
-            word & (control::CODE.mask() | control::REUSE.mask()) != super::USUAL_CONTROL
+            word != self.evidence.generation.with_usual_control(word) & !control::REUSE.mask()
         };
         readings.sort_by_cached_key(|(word, reading)| {
             (
@@ -223,7 +223,8 @@ impl Learner<'_> {
                         }
                     }
                     if form != self.forms.0[index].form
-                        && let Some(mended) = Guess::new(form, base, special)
+                        && let Some(mended) =
+                            Guess::new(self.evidence.generation, form, base, special)
                     {
                         tests.extend(mended.tests(round + 1));
                         self.forms.0[index] = mended;
@@ -291,7 +292,7 @@ impl Learner<'_> {
             let Some(mut guess) = candidates
                 .clone()
                 .next()
-                .and_then(|word| Guess::new(unassigned(form), word, 0))
+                .and_then(|word| Guess::new(self.evidence.generation, unassigned(form), word, 0))
             else {
                 return;
             };
@@ -419,7 +420,7 @@ async fn guess_at(evidence: &Evidence<'_>, forms: &Forms, seed: u128) -> Option<
 /// Walks from a word with invalid fields towards a valid one. The next round finds it among the answers.
 async fn repair(evidence: &Evidence<'_>, mut word: u128) {
     let free: Vec<u128> =
-        positions(!(LAYOUT.opcode.mask() | LAYOUT.guard.mask()) & (bit(control::CODE.low) - 1))
+        positions(evidence.generation.free_bits() & evidence.generation.instruction_bits)
             .map(bit)
             .collect();
     loop {

@@ -10,12 +10,15 @@ use std::task::{Context, Poll, Waker};
 
 use anyhow::Result;
 
+use super::generation::Generation;
 use super::nvdisasm::{Answer, Remembering};
 
 /// Gathers questions into batches.
 pub struct Prober {
     nvdisasm: RefCell<Remembering>,
     waiting: RefCell<Vec<u128>>,
+    /// That of the target.
+    pub generation: &'static Generation,
 }
 
 impl Prober {
@@ -24,6 +27,7 @@ impl Prober {
         Ok(Self {
             nvdisasm: RefCell::new(Remembering::new(target)?),
             waiting: RefCell::default(),
+            generation: Generation::of(crate::nvidia::sm_number(target)?),
         })
     }
 
@@ -64,22 +68,30 @@ impl Prober {
 /// All that has been asked about one opcode. Every answer is a test of its forms.
 pub struct Evidence<'a> {
     prober: &'a Prober,
+    opcode: u64,
+    /// That of the target.
+    pub generation: &'static Generation,
     /// The answers so far.
     pub samples: RefCell<BTreeMap<u128, Answer>>,
 }
 
 impl<'a> Evidence<'a> {
     /// No answers yet.
-    pub fn new(prober: &'a Prober) -> Self {
+    pub fn new(prober: &'a Prober, opcode: u64) -> Self {
         Self {
             prober,
+            opcode,
+            generation: prober.generation,
             samples: RefCell::default(),
         }
     }
 
-    /// One answer for each word.
+    /// One answer for each word. A word of another opcode counts as refused.
     pub async fn ask(&self, words: &[u128]) -> Vec<Answer> {
-        let answers = self.prober.ask(words).await;
+        let mut answers = self.prober.ask(words).await;
+        for (&word, answer) in words.iter().zip(&mut answers) {
+            answer.take_if(|printed| self.generation.opcode(word, &printed.text) != self.opcode);
+        }
         self.samples
             .borrow_mut()
             .extend(words.iter().copied().zip(answers.iter().cloned()));

@@ -7,19 +7,20 @@ use anyhow::{Context, Result};
 use gpuasm_sass_engine::bits::positions;
 use gpuasm_sass_engine::compile::Compiler;
 use gpuasm_sass_engine::control;
-use gpuasm_sass_engine::description::{Description, Form};
+use gpuasm_sass_engine::description::{Description, Form, Layout};
+use gpuasm_sass_engine::framing::Framing;
 use object::{Object, ObjectSection, SectionKind};
 
-use super::seeds::normalise;
+use super::bit;
+use super::generation::Generation;
 use super::synonyms::Uses;
-use super::{LAYOUT, bit};
 use crate::{cache, corpus, kernels, nvidia, product};
 
 /// The first target of the pinned nvcc.
 const OLDEST_NVCC: u32 = 75;
 
 /// Every word in the code of a cubin.
-pub fn words_of(path: &Path) -> Result<Vec<u128>> {
+pub fn words_of(path: &Path, framing: Framing) -> Result<Vec<u128>> {
     let bytes = std::fs::read(path)?;
     let file = object::File::parse(&*bytes).with_context(|| path.display().to_string())?;
     let mut words = Vec::new();
@@ -27,14 +28,7 @@ pub fn words_of(path: &Path) -> Result<Vec<u128>> {
         .sections()
         .filter(|section| section.kind() == SectionKind::Text)
     {
-        words.extend(
-            section
-                .data()?
-                .as_chunks()
-                .0
-                .iter()
-                .map(|word| u128::from_le_bytes(*word)),
-        );
+        words.extend(framing.words(section.data()?));
     }
     Ok(words)
 }
@@ -67,6 +61,11 @@ pub fn cubins(targets: &[&str]) -> Result<Vec<PathBuf>> {
 
 /// Those of the project's kernels that the older ptxas compiles for `target` from nvcc's oldest PTX.
 fn through_ptx(target: &str) -> Result<Vec<PathBuf>> {
+    let version = if nvidia::sm_number(target)? < 50 {
+        "7.8"
+    } else {
+        "8.8"
+    };
     let mut paths = Vec::new();
     for source in cache::files_in(&product::root().join("tests/kernels"))? {
         let Ok(ptx) = kernels::nvcc(
@@ -86,7 +85,7 @@ fn through_ptx(target: &str) -> Result<Vec<PathBuf>> {
         );
         std::fs::write(
             &older,
-            format!(".version 8.8\n.target {target}\n.address_size{body}"),
+            format!(".version {version}\n.target {target}\n.address_size{body}"),
         )?;
         let mut ptxas = nvidia::command("ptxas", nvidia::sm_number(target)?)?;
         if cubin.exists()
@@ -104,31 +103,47 @@ fn through_ptx(target: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// The distinct words of the libraries and the project's kernels, without guard and control code.
-pub struct RealCode(Vec<u128>);
+pub struct RealCode {
+    generation: &'static Generation,
+    words: Vec<u128>,
+}
 
 impl RealCode {
     /// The code for any of `targets`.
     pub fn load(targets: &[&str]) -> Result<Self> {
+        let generation = Generation::of(nvidia::sm_number(targets[0])?);
+        // Zeros in the guard's place stay, as they are the habit for instructions that have none.
+        let plain = |word| match generation.layout.guard.get(word) {
+            0 => generation.with_usual_control(word),
+            _ => generation.normalise(word),
+        };
         let mut words = Vec::new();
         for path in cubins(targets)? {
-            let mut own: Vec<u128> = words_of(&path)?.into_iter().map(normalise).collect();
+            let mut own: Vec<u128> = words_of(&path, generation.layout.framing)?
+                .into_iter()
+                .map(plain)
+                .collect();
             own.sort_unstable();
             own.dedup();
             words.extend(own);
         }
         words.sort_unstable();
         words.dedup();
-        Ok(Self(words))
+        Ok(Self { generation, words })
     }
 
     /// Up to `most` words for each opcode, with as many different modifiers as there are.
     pub fn examples(&self, most: usize) -> BTreeMap<u64, Vec<u128>> {
         let mut examples: BTreeMap<u64, BTreeMap<u128, u128>> = BTreeMap::new();
-        for word in self.0.iter().map(|word| word & !control::REUSE.mask()) {
+        for word in self
+            .words
+            .iter()
+            .map(|&word| self.generation.normalise(word) & !control::REUSE.mask())
+        {
             examples
-                .entry(LAYOUT.opcode.get(word))
+                .entry(self.generation.selector().get(word))
                 .or_default()
-                .entry(word >> 72)
+                .entry(word >> self.generation.modifiers_from)
                 .or_insert(word);
         }
         let spread = |words: BTreeMap<u128, u128>| {
@@ -156,7 +171,7 @@ impl RealCode {
         let tables = compiler.tables();
         let mut by_form = vec![Vec::new(); description.opcodes.values().map(Vec::len).sum()];
         let mut unknown = Vec::new();
-        for &word in &self.0 {
+        for &word in &self.words {
             tables
                 .set(0)
                 .decode(word)
@@ -174,8 +189,13 @@ impl RealCode {
                 .flat_map(|(&opcode, forms)| forms.iter().map(move |form| (opcode, form)))
         };
         inherited().for_each(|(opcode, form)| uses.inherit(opcode, form));
-        for (form, words) in description.opcodes.values_mut().flatten().zip(&by_form) {
-            let hidden = form.hidden(&LAYOUT) & !control::REUSE.mask();
+        let layout = description.layout;
+        let forms = description
+            .opcodes
+            .iter_mut()
+            .flat_map(|(&opcode, forms)| forms.iter_mut().map(move |form| (opcode, form)));
+        for ((opcode, form), words) in forms.zip(&by_form) {
+            let hidden = form.hidden(&layout) & !control::REUSE.mask();
             let mut counts: BTreeMap<u128, usize> = BTreeMap::new();
             words
                 .iter()
@@ -183,7 +203,7 @@ impl RealCode {
             if let Some((&default, _)) = counts.iter().max_by_key(|(_, count)| **count) {
                 (form.default, form.seen) = (default, true);
             }
-            uses.count(form, words);
+            uses.count(opcode, form, words);
         }
 
         let own = description
@@ -198,7 +218,7 @@ impl RealCode {
         for (&opcode, forms) in &mut description.opcodes {
             for form in forms {
                 if !form.seen {
-                    borrow_defaults(opcode, form, &witnesses);
+                    borrow_defaults(&layout, opcode, form, &witnesses);
                 }
                 uses.rank(opcode, form);
             }
@@ -208,7 +228,7 @@ impl RealCode {
 }
 
 /// Gives each hidden bit of a form that no code uses the value that it has in the most similar form that code does use.
-fn borrow_defaults(opcode: u64, form: &mut Form, witnesses: &[(u64, Form)]) {
+fn borrow_defaults(layout: &Layout, opcode: u64, form: &mut Form, witnesses: &[(u64, Form)]) {
     let mut kin: Vec<&(u64, Form)> = witnesses
         .iter()
         .filter(|(other, witness)| {
@@ -227,8 +247,8 @@ fn borrow_defaults(opcode: u64, form: &mut Form, witnesses: &[(u64, Form)]) {
         .is_some_and(|(other, witness)| *other == opcode && distance(witness) == 0);
     let default = |position| {
         kin.iter()
-            .find(|(_, witness)| witness.hidden(&LAYOUT) & bit(position) != 0)
+            .find(|(_, witness)| witness.hidden(layout) & bit(position) != 0)
             .map(|(_, witness)| witness.default & bit(position))
     };
-    form.default = positions(form.hidden(&LAYOUT)).filter_map(default).sum();
+    form.default = positions(form.hidden(layout)).filter_map(default).sum();
 }

@@ -61,7 +61,7 @@ impl Refiner<'_> {
             .items
             .iter()
             .map(Item::mask)
-            .chain(positions(guess.form.hidden(&super::LAYOUT)).map(bit))
+            .chain(positions(guess.form.hidden(&self.evidence.generation.layout)).map(bit))
             .collect();
         masks.retain(|mask| (word ^ guess.base) & mask != 0);
         masks.sort_unstable();

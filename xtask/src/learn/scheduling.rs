@@ -32,6 +32,9 @@ fn is_spaced(text: &str) -> bool {
 
 /// Takes in the answers to [`tests`].
 pub fn apply(form: &mut Form, answers: &[Answer]) {
+    if answers.is_empty() {
+        return;
+    }
     for (index, (run, silent)) in PARTS.into_iter().enumerate() {
         let answers: Vec<_> = answers
             .iter()

@@ -9,47 +9,28 @@ use gpuasm_sass_engine::description::{Description, Item};
 
 use gpuasm_sass_engine::tables::InstructionSet;
 
+use super::bit;
+use super::generation::Generation;
 use super::prober::Prober;
 use super::real::RealCode;
-use super::{LAYOUT, USUAL_CONTROL, bit};
 
 /// Fillings for every opcode, and more for those that answer. `F2F` answers to one filling in thirty.
 const SWEEPS: usize = 150;
+/// Fewer for 64-bit words, of which most are instructions.
+const SHORT_SWEEPS: usize = 24;
 const FILLINGS: usize = 300;
 const REAL_WORDS: usize = 150;
 const MUTATIONS: usize = 600;
 /// The opcodes of one operation differ above these bits.
 const OPERATION: Run = Run { low: 0, width: 9 };
-/// Where most instructions keep registers and predicates. Some forms exist only with `RZ` or `PT` there.
-const USUAL_FIELDS: [(u8, u8); 7] = [
-    (16, 8),
-    (24, 8),
-    (32, 8),
-    (64, 8),
-    (81, 3),
-    (84, 3),
-    (87, 3),
-];
-
-/// `word` with no guard and the control code that probes have.
-pub fn normalise(word: u128) -> u128 {
-    let reuse = if control::NO_YIELD.get(word) == 0 {
-        0
-    } else {
-        word & control::REUSE.mask()
-    };
-    LAYOUT.guard.set(word, 7) & !(control::CODE.mask() | control::REUSE.mask())
-        | USUAL_CONTROL
-        | reuse
-}
-
-/// `word` with one to three bits flipped.
-pub fn mutate(word: u128, random: &mut Rng) -> u128 {
-    word ^ (0..random.usize(1..=3)).fold(0, |flips, _| flips | bit(random.u8(..128)))
-}
 
 /// Words at or near every form, with random fields, whether or not compilers use it.
-pub fn drawn_words(set: InstructionSet, count: usize, random: &mut Rng) -> Vec<u128> {
+pub fn drawn_words(
+    generation: &Generation,
+    set: InstructionSet,
+    count: usize,
+    random: &mut Rng,
+) -> Vec<u128> {
     let patterns: Vec<_> = set.patterns().collect();
     let draw = |&(fixed, hidden): &(Pattern, Pattern)| {
         let filling = if random.bool() {
@@ -63,26 +44,13 @@ pub fn drawn_words(set: InstructionSet, count: usize, random: &mut Rng) -> Vec<u
             filling
         });
         let word = if random.bool() {
-            mutate(word, random)
+            generation.mutate(word, random)
         } else {
             word
         };
-        normalise(word) & !control::REUSE.mask()
+        generation.normalise(word) & !control::REUSE.mask()
     };
     patterns.iter().cycle().take(count).map(draw).collect()
-}
-
-/// The `index`th filling: from empty to half full, with and without bit 91, which extends the opcode.
-fn filling(index: usize, random: &mut Rng) -> u128 {
-    let mut word = (0..=index / 2 % 3).fold(if index < 2 { 0 } else { u128::MAX }, |word, _| {
-        word & random.u128(..)
-    });
-    for (low, width) in USUAL_FIELDS {
-        if index >= 12 && random.bool() {
-            word |= Run { low, width }.mask();
-        }
-    }
-    normalise(Pattern::of((index as u128 & 1) << 91, bit(91)).force(word & (bit(102) - 1)))
 }
 
 /// Words for each opcode that nvdisasm knows.
@@ -91,19 +59,29 @@ pub async fn find(
     others: &[Description],
     real: &RealCode,
 ) -> BTreeMap<u64, Vec<u128>> {
+    let (generation, selector) = (prober.generation, prober.generation.selector());
     let mut random = Rng::with_seed(0);
     let fillings: Vec<u128> = (0..FILLINGS)
-        .map(|index| filling(index, &mut random))
+        .map(|index| generation.filling(index, &mut random))
         .collect();
-    let opcodes = 0..1 << LAYOUT.opcode.width();
+    let opcodes = 0..1 << selector.width();
+    let sweeps = if generation.goes_by_mnemonic() {
+        SHORT_SWEEPS
+    } else {
+        SWEEPS
+    };
     let mut words: Vec<u128> = opcodes
         .flat_map(|opcode| {
-            fillings[..SWEEPS]
+            fillings[..sweeps]
                 .iter()
-                .map(move |&word| LAYOUT.opcode.set(word, opcode))
+                .map(move |&word| selector.set(word, opcode))
         })
         .collect();
-    for (&opcode, forms) in others.iter().flat_map(|other| &other.opcodes) {
+    for (&opcode, forms) in others
+        .iter()
+        .filter(|other| other.layout == generation.layout)
+        .flat_map(|other| &other.opcodes)
+    {
         words.extend(forms.iter().map(|form| {
             let first_valid = |item: &Item| match item {
                 Item::Choice(choice) => choice.field.place(
@@ -115,8 +93,8 @@ pub async fn find(
                 ),
                 _ => 0,
             };
-            normalise(
-                LAYOUT.opcode.set(
+            generation.normalise(
+                generation.layout.opcode.set(
                     form.items
                         .iter()
                         .fold(form.fixed.value | form.default, |word, item| {
@@ -136,8 +114,15 @@ pub async fn find(
             examples
                 .iter()
                 .cycle()
-                .take(MUTATIONS)
-                .map(|&word| normalise(mutate(word, &mut random)) & !control::REUSE.mask()),
+                .take(if generation.goes_by_mnemonic() {
+                    MUTATIONS / 4
+                } else {
+                    MUTATIONS
+                })
+                .map(|&word| {
+                    generation.normalise(generation.mutate(word, &mut random))
+                        & !control::REUSE.mask()
+                }),
         );
         words.extend(examples);
     }
@@ -145,20 +130,33 @@ pub async fn find(
 
     let mut seeds: BTreeMap<u64, Vec<u128>> = BTreeMap::new();
     let mut keep_known = async |words: &[u128]| {
-        for (&word, _) in words
-            .iter()
-            .zip(prober.ask(words).await)
-            .filter(|(_, answer)| answer.is_some())
-        {
-            seeds.entry(LAYOUT.opcode.get(word)).or_default().push(word);
+        for (&word, answer) in words.iter().zip(prober.ask(words).await) {
+            if let Some(printed) = answer {
+                seeds
+                    .entry(generation.opcode(word, &printed.text))
+                    .or_default()
+                    .push(word);
+            }
         }
         seeds.clone()
     };
     let known = keep_known(&words).await;
+    if generation.goes_by_mnemonic() {
+        // The bits below the selector can be part of the opcode too, so rare mnemonics get all fillings.
+        let rare = known
+            .values()
+            .filter(|words| words.len() < FILLINGS)
+            .flatten();
+        let selectors: BTreeSet<u64> = rare.map(|&word| selector.get(word)).collect();
+        let filled = selectors
+            .into_iter()
+            .flat_map(|value| fillings.iter().map(move |&word| selector.set(word, value)));
+        return keep_known(&Vec::from_iter(filled)).await;
+    }
     // What suits one opcode of an operation tends to suit the others.
     let siblings = |word: u128| {
         (0..16u128).map(move |high| {
-            word & !(LAYOUT.opcode.mask() & !OPERATION.mask() | bit(91))
+            word & !(selector.mask() & !OPERATION.mask() | bit(91))
                 | (high & 7) << OPERATION.width
                 | (high >> 3) << 91
         })
@@ -173,7 +171,7 @@ pub async fn find(
         words.extend(
             fillings[SWEEPS..]
                 .iter()
-                .map(|&word| LAYOUT.opcode.set(word, opcode)),
+                .map(|&word| selector.set(word, opcode)),
         );
     }
     seeds

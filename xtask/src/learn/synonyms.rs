@@ -5,8 +5,6 @@ use std::collections::HashSet;
 use gpuasm_sass_engine::description::{Choice, Form, Item};
 use rustc_hash::FxHashMap;
 
-use super::LAYOUT;
-
 /// A choice, the bits of the operand before it, and the bits of the opcode that count.
 type Context = (Choice, u128, Option<u64>);
 
@@ -89,9 +87,8 @@ impl Uses {
     }
 
     /// Counts real words of `form`.
-    pub fn count(&mut self, form: &Form, words: &[u128]) {
-        let Some(&first) = words.first() else { return };
-        self.add(LAYOUT.opcode.get(first), form, |choice| {
+    pub fn count(&mut self, opcode: u64, form: &Form, words: &[u128]) {
+        self.add(opcode, form, |choice| {
             let mut counts = vec![0; choice.spellings.len()];
             words
                 .iter()

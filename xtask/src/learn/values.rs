@@ -16,19 +16,22 @@ pub fn fit(base: &Base, index: usize) -> Option<Item> {
     if *piece == Piece::Float {
         let field = Field::of(flips.iter().map(|&(position, _)| position))?;
         let spells = |format: Format, word, reading: &Reading| {
-            format.spell(field.get(word)).as_str() == reading.values[index].text
+            format
+                .spell(field.get(word) << (format.width() - field.width()))
+                .as_str()
+                == reading.values[index].text
         };
         let fits = |&format: &Format| {
-            format.width() == field.width()
+            format.width() >= field.width()
                 && flips
                     .iter()
                     .all(|&(position, reading)| spells(format, base.word ^ bit(position), reading))
         };
-        let style = Style::Float(Format::ALL.into_iter().find(fits)?);
+        let format = Format::ALL.into_iter().find(fits)?;
         return Some(Item::Number(NumberField {
             field,
-            style,
-            shift: 0,
+            style: Style::Float(format),
+            shift: (format.width() - field.width()) as u8,
             bias: 0,
             quiet: false,
             short_hex: false,
@@ -57,20 +60,23 @@ pub fn fit(base: &Base, index: usize) -> Option<Item> {
         .map(weight)
         .filter(|(weight, _)| weight.unsigned_abs().is_power_of_two())
         .collect();
-    weights.sort_by_key(|&(weight, position)| (weight.abs(), position));
-    let inverted =
-        matches!(piece, Piece::Register(_)) && weights.iter().all(|&(weight, _)| weight < 0);
+    weights.sort_by_key(|&(weight, position)| (weight.abs(), weight < 0, position));
+    // A bit that swaps operands can seem to have a weight too.
+    weights.dedup_by_key(|(weight, _)| weight.abs());
+    let inverted = weights.iter().all(|&(weight, _)| weight < 0)
+        && (matches!(piece, Piece::Register(_)) || weights.len() > 1);
     let doubles = |low: &(i128, u8), high: &(i128, u8)| {
         (low.0 > 0 || inverted) && high.0.abs() == 2 * low.0.abs()
     };
     let weights = weights.chunk_by(doubles).max_by_key(|run| run.len())?;
     let field = Field::of(weights.iter().map(|&(_, position)| position))?;
     let shift = weights[0].0.trailing_zeros() as u8;
-    let counts = |position| (base.word & bit(position) != 0) != inverted;
+    let is_complement = inverted && *piece != Piece::Integer;
+    let counts = |position| (base.word & bit(position) != 0) != is_complement;
     let held: i128 = weights
         .iter()
         .filter(|&&(_, position)| counts(position))
-        .map(|&(weight, _)| if inverted { -weight } else { weight })
+        .map(|&(weight, _)| if is_complement { -weight } else { weight })
         .sum();
     let bias = number(&base.reading) - held;
     let signed = weights[weights.len() - 1].0 < 0 && !inverted;
@@ -92,6 +98,7 @@ pub fn fit(base: &Base, index: usize) -> Option<Item> {
         _ => {
             let style = match (base.relative[index], signed) {
                 (true, _) => Style::Branch,
+                _ if inverted => Style::Negative,
                 (false, true) => Style::Signed,
                 (false, false) => Style::Unsigned,
             };

@@ -9,7 +9,7 @@ use gpuasm_sass_engine::compile::Compiler;
 use gpuasm_sass_engine::description::Description;
 
 use super::nvdisasm::{Nvdisasm, Printed};
-use super::{LAYOUT, seeds};
+use super::seeds;
 use crate::product;
 
 const DRAWN: usize = 6000;
@@ -18,20 +18,26 @@ const DRAWN: usize = 6000;
 pub fn write(name: &str, description: &Description, parent: Option<&Description>) -> Result<()> {
     let mut compiler = Compiler::default();
     compiler.add(description);
-    let mut words = seeds::drawn_words(compiler.tables().set(0), DRAWN, &mut Rng::with_seed(1));
-    words.retain(|&word| {
-        let opcode = LAYOUT.opcode.get(word);
-        description.opcodes.get(&opcode) != parent.and_then(|parent| parent.opcodes.get(&opcode))
-    });
     let nvdisasm = Nvdisasm::new(name)?;
+    let generation = nvdisasm.generation;
+    let words = seeds::drawn_words(
+        generation,
+        compiler.tables().set(0),
+        DRAWN,
+        &mut Rng::with_seed(1),
+    );
+    let is_own = |opcode: &u64| {
+        description.opcodes.get(opcode) != parent.and_then(|parent| parent.opcodes.get(opcode))
+    };
     let valid = words
         .iter()
         .zip(nvdisasm.read(&words)?)
-        .filter(|(_, answer)| answer.as_ref().is_some_and(Printed::is_valid));
+        .filter_map(|(&word, answer)| Some((word, answer.filter(Printed::is_valid)?)));
     let chosen: BTreeMap<u64, u128> = valid
-        .map(|(&word, _)| (LAYOUT.opcode.get(word), word))
+        .map(|(word, printed)| (generation.opcode(word, &printed.text), word))
+        .filter(|(opcode, _)| is_own(opcode))
         .collect();
-    // Read again by themselves, so that line `n` stands at address `16 * n`.
+    // Read again by themselves, so that line `n` is the `n`th instruction of its code.
     let words: Vec<u128> = chosen.into_values().collect();
     let lines = words
         .iter()
