@@ -1,7 +1,7 @@
 //! Any word that decodes comes back from its text, and no text makes the parser panic.
 
 use fastrand::Rng;
-use gpuasm_sass::{Instruction, Target};
+use gpuasm_sass::{Framing, Instruction, Target};
 
 /// Random words that are instructions. Some have fields of all zeros or all ones, where aliases are.
 fn instructions(target: Target, tries: usize) -> impl Iterator<Item = Instruction> {
@@ -19,6 +19,10 @@ fn instructions(target: Target, tries: usize) -> impl Iterator<Item = Instructio
             (84, 3),
             (87, 3),
             (110, 6),
+            (4, 6),
+            (8, 8),
+            (10, 8),
+            (20, 8),
         ] {
             let mask = ((1u128 << width) - 1) << low;
             match random.usize(..6) {
@@ -27,12 +31,19 @@ fn instructions(target: Target, tries: usize) -> impl Iterator<Item = Instructio
                 _ => {}
             }
         }
-        target.decode(word & !0xfff | random.u128(..0x1000))
+        match target.framing() {
+            Framing::Volta => target.decode(word & !0xfff | random.u128(..0x1000)),
+            framing => {
+                let opcode = random.u64(..) & 0xfff0_0000_0000_000f;
+                let (_, share) = framing.split(word);
+                target.decode(framing.widen(word as u64 & 0x000f_ffff_ffff_fff0 | opcode, share))
+            }
+        }
     })
 }
 
 fn architectures() -> impl Iterator<Item = Target> {
-    Target::all().filter(|target| target.sm() >= 70 && !target.name().ends_with(['a', 'f']))
+    Target::all().filter(|target| !target.name().ends_with(['a', 'f']))
 }
 
 #[test]

@@ -13,13 +13,13 @@ fn the_vendors_text_prints_back_as_the_same_instruction() {
         let path = file.unwrap().path();
         let target: Target = path.file_stem().unwrap().to_str().unwrap().parse().unwrap();
         for line in fs::read_to_string(&path).unwrap().lines() {
-            let text = line[33..].replace(';', "?unaligned ;");
+            let text = line[33..].replace(';', " ?unaligned ;");
             let tree = parse_line(&text)
                 .unwrap_or_else(|error| panic!("{text}: {error}"))
                 .remove(0);
             assert_eq!(
                 tree.instruction(target),
-                Ok(target.parse(&text, 0, &mut ()).unwrap().instruction),
+                Ok(target.parse(&text, 0, &mut ()).expect(&text).instruction),
                 "{text}"
             );
             assert_eq!(parse_line(&tree.to_string()).unwrap(), [tree]);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gpuasm_sass::{Instruction, Target};
+use gpuasm_sass::{Framing, Instruction, Target};
 
 fn listing(instruction: Instruction, address: u64) -> String {
     let mut text = Vec::new();
@@ -18,10 +18,13 @@ fn words_read_as_nvdisasm_reads_them() {
     {
         let path = file.unwrap().path();
         let target: Target = path.file_stem().unwrap().to_str().unwrap().parse().unwrap();
-        for (address, line) in (0..)
-            .step_by(16)
-            .zip(fs::read_to_string(&path).unwrap().lines())
-        {
+        // Kepler's words were read with no control words between them.
+        let framing = match target.framing() {
+            Framing::Kepler => Framing::Bare,
+            framing => framing,
+        };
+        for (index, line) in fs::read_to_string(&path).unwrap().lines().enumerate() {
+            let address = framing.address(index);
             let (word, text) = line.split_once(' ').unwrap();
             let decoded = target.decode(u128::from_str_radix(word, 16).unwrap());
             assert_eq!(
@@ -30,10 +33,12 @@ fn words_read_as_nvdisasm_reads_them() {
                 "{target} {word}"
             );
 
-            let statement = format!(
-                "[B------:R-:W-:-:S01] {} ?unaligned",
-                text.trim_end_matches(';')
-            );
+            let prefix = if framing.has_control_codes() {
+                "[B------:R-:W-:-:S01]"
+            } else {
+                ""
+            };
+            let statement = format!("{prefix} {} ?unaligned", text.trim_end_matches(';'));
             for statement in [statement.to_lowercase(), statement] {
                 let parsed = target
                     .parse(&statement, address, &mut ())

@@ -32,6 +32,8 @@ pub struct Generation {
     pub idle_flips: [u128; 2],
     /// `EXIT`.
     pub exit: u128,
+    /// The bit of `.S`, with which any instruction changes the flow of control. It can crash life ranges.
+    pub join: u128,
 }
 
 fn field(text: &str) -> Field {
@@ -50,6 +52,7 @@ static KEPLER: LazyLock<Generation> = LazyLock::new(|| Generation {
     modifiers_from: 42,
     idle_flips: [0x120, 0x121].map(|byte| schedule::BITS.place(byte)),
     exit: 0x1800_0000_001c_003c,
+    join: bit(22),
 });
 
 static MAXWELL: LazyLock<Generation> = LazyLock::new(|| Generation {
@@ -64,6 +67,7 @@ static MAXWELL: LazyLock<Generation> = LazyLock::new(|| Generation {
     modifiers_from: 39,
     idle_flips: [2, 4].map(|cycles| control::STALL.place(cycles)),
     exit: 0xe300_0000_0007_000f | USUAL_CONTROL,
+    join: 0,
 });
 
 static VOLTA: LazyLock<Generation> = LazyLock::new(|| Generation {
@@ -86,6 +90,7 @@ static VOLTA: LazyLock<Generation> = LazyLock::new(|| Generation {
     modifiers_from: 72,
     idle_flips: [1, 2].map(|scoreboards| control::WAIT.place(scoreboards)),
     exit: 0x000f_ea00_0380_0000_0000_0000_0000_794d,
+    join: 0,
 });
 
 impl Generation {

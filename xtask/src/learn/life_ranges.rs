@@ -73,6 +73,8 @@ impl LifeRanges {
     /// The marks of each word, none of which may change the flow of control.
     pub fn read(&self, words: &[u128]) -> Result<Vec<Option<Marks>>> {
         use rayon::prelude::*;
+        let join = self.nvdisasm.generation.join;
+        let words: Vec<u128> = words.iter().map(|word| word & !join).collect();
         let read = |words| {
             self.nvdisasm.run(
                 words,

@@ -151,9 +151,6 @@ impl Nvdisasm {
             let errors = String::from_utf8_lossy(&output.stderr);
             // Neither that message nor a crash says which word is at fault.
             if errors.contains(AMBIGUOUS) || output.status.code().is_none() {
-                if left.len() == 1 {
-                    eprintln!("CRASH {:x}", words[left[0]]);
-                }
                 left.sort_by_key(|&index| self.generation.selector().get(words[index]));
                 for part in left
                     .chunks(left.len().div_ceil(2))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use gpuasm_sass_engine::bits::{Pattern, Run};
+use gpuasm_sass_engine::bits::{Field, Pattern, Run};
 use gpuasm_sass_engine::control;
 use gpuasm_sass_engine::description::{Description, Item};
 
@@ -51,6 +51,30 @@ pub fn drawn_words(
         generation.normalise(word) & !control::REUSE.mask()
     };
     patterns.iter().cycle().take(count).map(draw).collect()
+}
+
+/// Gives each mnemonic the words of others that have its selectors, so that its forms leave them out:
+/// Kepler's `LDG` is a `TEX` with certain operands.
+fn with_neighbours(
+    mut seeds: BTreeMap<u64, Vec<u128>>,
+    selector: Field,
+) -> BTreeMap<u64, Vec<u128>> {
+    let mut by_selector: BTreeMap<u64, Vec<u128>> = BTreeMap::new();
+    for &word in seeds.values().flatten() {
+        by_selector
+            .entry(selector.get(word))
+            .or_default()
+            .push(word);
+    }
+    for words in seeds.values_mut() {
+        let own: BTreeSet<u64> = words.iter().map(|&word| selector.get(word)).collect();
+        *words = own
+            .iter()
+            .flat_map(|value| &by_selector[value])
+            .copied()
+            .collect();
+    }
+    seeds
 }
 
 /// Words for each opcode that nvdisasm knows.
@@ -151,7 +175,7 @@ pub async fn find(
         let filled = selectors
             .into_iter()
             .flat_map(|value| fillings.iter().map(move |&word| selector.set(word, value)));
-        return keep_known(&Vec::from_iter(filled)).await;
+        return with_neighbours(keep_known(&Vec::from_iter(filled)).await, selector);
     }
     // What suits one opcode of an operation tends to suit the others.
     let siblings = |word: u128| {
