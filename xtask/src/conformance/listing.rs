@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::{Options, show};
 use crate::corpus::Cubin;
+use crate::learn::generation::Generation;
 use crate::{cache, nvidia, process, product};
 
 #[derive(Default)]
@@ -21,7 +22,8 @@ struct Outcome {
 
 pub fn run(options: &Options) -> Result<()> {
     let mut failed = 0;
-    for (name, cubins) in options.cubins(if options.quick { 1.0 } else { 6.0 })? {
+    for (name, mut cubins) in options.cubins(if options.quick { 1.0 } else { 6.0 })? {
+        cubins.retain(|cubin| cubin.sm >= Generation::OLDEST);
         product::command()?;
         let outcomes: Vec<_> = cubins.par_iter().map(compare).collect();
         let (mut total, mut identical) = (Outcome::default(), 0);

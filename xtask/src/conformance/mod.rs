@@ -33,8 +33,6 @@ const STEPS: &[(&str, Step)] = &[
     ("ptx", crate::ptx::conformance),
 ];
 
-/// The oldest target that gpuasm disassembles.
-const OLDEST_SM: u32 = 70;
 const SMALLEST_SAMPLED: u64 = 32 << 10;
 /// Failures shown for each set of cubins.
 const SHOWN: usize = 8;
@@ -88,7 +86,7 @@ impl Options {
             ));
         }
         for (_, cubins) in &mut sets {
-            cubins.retain(|cubin| cubin.sm >= OLDEST_SM && self.sm.is_none_or(|sm| sm == cubin.sm));
+            cubins.retain(|cubin| self.sm.is_none_or(|sm| sm == cubin.sm));
         }
         sets.retain(|(_, cubins)| !cubins.is_empty());
         ensure!(!sets.is_empty(), "there is no cubin to check");
