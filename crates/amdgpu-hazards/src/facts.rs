@@ -73,6 +73,9 @@ flags! {
         ACCUMULATOR = "accumulator" 18,
         /// The scales of a matrix.
         SCALE = "scale" 19,
+        /// A 16-bit register, written with `.l` or `.h`.
+        LOW = "low" 20,
+        HIGH = "high" 21,
     }
 }
 
@@ -124,6 +127,8 @@ flags! {
         NO_VALU_WAIT = "no-valu-wait" 26,
         /// It waits until `kmcnt` is zero.
         NO_KM = "no-km" 27,
+        /// `dst_sel` cuts its result down, whether or not it moves it.
+        NARROWED = "narrowed" 28,
     }
 }
 
@@ -137,6 +142,9 @@ pub const SETTINGS: u16 = A0 + 256;
 const VCCZ: u16 = 251;
 const EXECZ: u16 = 252;
 const LDS_DIRECT: u16 = 254;
+const BYTE_0: u32 = 0;
+const WORD_0: u32 = 4;
+const DWORD: u32 = 6;
 const MODE: u32 = 1;
 const TRAP_STATUS: u32 = 3;
 const VSKIP_BIT: u32 = 28;
@@ -153,6 +161,13 @@ impl Use {
     #[inline]
     pub fn overlaps(self, other: Self) -> bool {
         self.first < other.end && other.first < self.end
+    }
+
+    /// Whether they are the two halves of a register, if they overlap.
+    #[inline]
+    pub fn is_other_half(self, other: Self) -> bool {
+        let tags = Tags(self.tags.0 | other.tags.0);
+        tags.has(Tags::LOW) && tags.has(Tags::HIGH)
     }
 
     /// The registers that both have.
@@ -223,12 +238,15 @@ pub fn list_uses(instruction: &Instruction, mode: u8, uses: &mut Vec<Use>, facts
              registers,
              operand,
              is_partial,
+             half,
          }| {
             let (mut tags, mut first, mut count) =
                 (Tags::default(), registers.index, registers.count.into());
             tags.add(Tags::READ, registers.role != Role::Written && !is_partial);
             tags.add(Tags::WRITTEN, registers.role != Role::Read);
             tags.add(Tags::KEPT, is_partial);
+            tags.add(Tags::LOW, half == Some(false));
+            tags.add(Tags::HIGH, half == Some(true));
             tags.add(Tags::NAMED, !operand.is_empty());
             let is_scalar = registers.file == File::Scalar;
             match operand {
@@ -402,12 +420,16 @@ impl Facts {
                     has_formats && formats.into_iter().any(is_narrow),
                 );
             }
-            "VOP1_SDWA" | "VOP2_SDWA" => self.add(Self::SHIFTED, value("dst_sel") != 6),
+            "VOP1_SDWA" | "VOP2_SDWA" => {
+                let part = instruction.modifier("dst_sel").unwrap_or(DWORD);
+                self.add(Self::NARROWED, part != DWORD);
+                self.add(Self::SHIFTED, !matches!(part, BYTE_0 | WORD_0 | DWORD));
+            }
             "VOP3" if target.generation() == 9 => {
                 // Bit 14 selects the half of the result. With bit 13, a conversion to 8 bits selects a byte.
                 let selects = instruction.bytes()[1] >> 5 & 3;
                 let to_byte = || {
-                    ["_sr_fp8", "_sr_bf8"]
+                    ["_sr_fp8", "_sr_bf8", "_pk_fp4_f32"]
                         .iter()
                         .any(|part| instruction.mnemonic().contains(part))
                 };

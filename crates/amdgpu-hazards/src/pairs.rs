@@ -173,7 +173,7 @@ fn meet(view: View, pair: &Pair, open: &Open, at: usize) -> Option<Option<Use>> 
             let is_same = (other.first, other.end) == (used.first, used.end);
             earlier.selects(other.tags)
                 && match pair.relation {
-                    Relation::Overlapping => other.overlaps(*used),
+                    Relation::Overlapping => other.overlaps(*used) && !other.is_other_half(*used),
                     Relation::Same => is_same,
                     Relation::Partly => other.overlaps(*used) && !is_same,
                 }

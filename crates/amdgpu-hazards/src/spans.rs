@@ -40,18 +40,18 @@ struct Search<'s> {
 
 impl Search<'_> {
     fn feeds(&self, at: usize) -> bool {
-        let reads = || {
-            self.view
-                .uses(self.reader)
-                .iter()
-                .filter(|used| used.tags.has(Tags(Tags::READ.0 | Tags::KEPT.0)))
-        };
-        let mut writes = self
+        let writes = self
             .view
             .uses(at)
             .iter()
             .filter(|used| used.tags.has(Tags::WRITTEN));
-        writes.any(|written| reads().any(|read| read.overlaps(*written)))
+        let mut reads = self.view.uses(self.reader).iter();
+        // Compilers count the old value of a DPP result as read, whether or not a lane keeps it.
+        let is_dpp = self.view.kind(self.reader).classes & self.view.catalog.known.dpp != 0;
+        reads.any(|read| {
+            (is_dpp || read.tags.has(Tags(Tags::READ.0 | Tags::KEPT.0)))
+                && writes.clone().any(|written| read.overlaps(*written))
+        })
     }
 
     /// Looks at the instructions of `block` before `end`, and at those before them.
@@ -129,6 +129,16 @@ fn delayed(view: View, at: usize, skipped: usize) -> Option<usize> {
         .nth(skipped)
 }
 
+/// A compiler counts a statement of inline assembly as one instruction, and libraries write an
+/// access and its wait as one such statement. The delay then comes an instruction early.
+fn fits_after_inline_load(view: View, at: usize, skipped: usize, code: u16) -> bool {
+    let is_inline = |at: usize| {
+        view.kind(at).is_wait && view.kind(at - 1).classes & view.catalog.known.access != 0
+    };
+    delayed(view, at, skipped + 1)
+        .is_some_and(|meant| (at + 2..meant).any(is_inline) && fits(view, Some(meant), code))
+}
+
 /// The operand that the `s_delay_alu` at `at` should have, if it is stale, and the first instruction that it is wrong for.
 fn renewed_delay(view: View, at: usize) -> Option<(u16, Option<usize>)> {
     let operand = view.op(at).immediate;
@@ -140,7 +150,9 @@ fn renewed_delay(view: View, at: usize) -> Option<(u16, Option<usize>)> {
     let target = |skipped| delayed(view, at, skipped);
     let (first_fits, second_fits) = (
         fits(view, target(0), first),
-        second == 0 || fits(view, target(skipped), second),
+        second == 0
+            || fits(view, target(skipped), second)
+            || fits_after_inline_load(view, at, skipped, second),
     );
     if first_fits && second_fits {
         return None;
@@ -179,7 +191,9 @@ fn renewed_clause(view: View, at: usize) -> Option<(Vec<(usize, usize)>, Option<
         .min(at + 1 + length.min(LONGEST_CLAUSE));
     let type_of = |at: usize| view.kind(at).classes & known.clause_types;
     let is_within = |at: usize| view.kind(at).classes & known.within_clause != 0;
-    let own = if at + 1 < end { type_of(at + 1) } else { 0 };
+    // From gfx11 on, the very first instruction gives the type.
+    let gives_type = |&at: &usize| view.catalog.target.generation() > 10 || !is_within(at);
+    let own = (at + 1..end).find(gives_type).map_or(0, type_of);
     let stranger =
         (at + 1..end).find(|&other| own == 0 || type_of(other) != own && !is_within(other));
     if stranger.is_none() && end == at + 1 + length {

@@ -30,6 +30,8 @@ pub struct Access {
     pub operand: &'static str,
     /// Whether they are [`Role::Updated`] only because some bits or lanes may stay as they were.
     pub is_partial: bool,
+    /// For a 16-bit register, whether it is the high half.
+    pub half: Option<bool>,
 }
 
 /// What runs after an instruction. Distances are in bytes from its start.
@@ -97,6 +99,7 @@ impl Instruction {
                         },
                         operand: operand.name,
                         is_partial,
+                        half: register.half,
                     });
                 };
                 match self.target.source(signature, operand, bits) {
@@ -143,6 +146,7 @@ impl Instruction {
                 },
                 operand: "",
                 is_partial: false,
+                half: None,
             });
         }
     }

@@ -67,11 +67,13 @@ impl Events {
             (all.events.len() <= 32).then_some(())
         });
         for (event, own) in all.events.iter_mut().zip(&groups) {
-            [event.in_order_with, event.overwrites] = [0, 1].map(|kind| {
+            let [order, family] = [0, 1].map(|kind| {
                 mask_of(&groups, |other| {
                     own[kind].is_some() && other[kind] == own[kind]
                 }) as u32
             });
+            event.in_order_with = order;
+            event.overwrites &= family;
         }
         all
     }
@@ -127,16 +129,12 @@ fn read_event(
         match option {
             "results" => event.holds = Holds::Results,
             "sources" => event.holds = Holds::Sources,
-            "addresses" => {
-                (event.holds, family) = (
-                    Holds::Addresses,
-                    Some(order).filter(|order| *order != "none"),
-                )
-            }
+            "addresses" => event.holds = Holds::Addresses,
             "if-lds" => event.needs_lds = Some(true),
             "unless-lds" => event.needs_lds = Some(false),
             _ => match option.split_once(' ')? {
-                ("overwrites", name) => family = Some(name),
+                ("overwrites", name) => (event.overwrites, family) = (u32::MAX, Some(name)),
+                ("yields", name) => family = Some(name),
                 ("until", ends) => event.until = classes.expression(ends)?,
                 _ => return None,
             },

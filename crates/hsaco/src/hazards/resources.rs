@@ -179,7 +179,9 @@ impl Resources {
             .min(self.declared_vectors.unwrap_or(u32::MAX))
             + 8 * self.get("shared_vgpr_count");
         let split = Some(self.get("accum_offset")).filter(|_| target.chip().has(UNIFIED_REGISTERS));
-        match split.filter(|&split| split < all) {
+        // The two files are one, so a kernel that has no accumulation registers may use their room.
+        let has_accumulation = kernel.usage_past(File::Accumulation, 0).is_some();
+        match split.filter(|&split| split < all && has_accumulation) {
             Some(split) => require(File::Vector, "v", split, "accum_offset", 0),
             // Such a kernel asks for more as it runs.
             None if target.generation() >= 12
