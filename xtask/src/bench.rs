@@ -1,6 +1,7 @@
 //! CPU time and peak memory against the vendors' tools, in one run.
 
 mod builder;
+mod check;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ const PARTS: &[(&str, Part)] = &[
     ("cubins", cubins),
     ("library", library),
     ("builder", builder::run),
+    ("check", check::run),
     ("amd", crate::amd::bench::run),
 ];
 

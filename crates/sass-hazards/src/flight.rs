@@ -265,7 +265,7 @@ impl Flight {
                 }
             }
             _ if op.class.class().barrier != Barrier::None && op.guard == GuardCode::NONE => {
-                self.pass_barrier(op)
+                self.pass_barrier(summary, op)
             }
             _ => {}
         }
@@ -293,13 +293,14 @@ impl Flight {
     ///
     /// Hand-scheduled kernels in cuBLASLt count on this. ptxas does so only for operands, and only
     /// at a barrier that blocks at once. So what has a scoreboard is held to it until its block ends.
-    fn pass_barrier(&mut self, op: &Op) {
+    fn pass_barrier(&mut self, summary: &Summary, op: &Op) {
         let (queues, blocks) = (
             Queues::of(op),
             op.class.class().barrier == Barrier::Blocking,
         );
         self.retain(|pending| {
-            !(pending.precedes(queues, false) && (blocks || pending.covers == 0))
+            let is_unsignalled = || summary.ops[pending.at as usize].control.read.is_none();
+            !(pending.precedes(queues, false) && (blocks || is_unsignalled()))
         });
         for pending in &mut self.pending {
             // ptxas takes a warp's own tensor instructions to be over too.

@@ -29,8 +29,13 @@ enum Count {
     Found {
         is_straight: bool,
     },
-    WrittenStalls,
-    ComputedStalls,
+    /// In libraries, or else in PTX that was compiled for the test.
+    WrittenStalls {
+        is_library: bool,
+    },
+    ComputedStalls {
+        is_library: bool,
+    },
     ComputedFindings,
 }
 
@@ -109,16 +114,16 @@ impl Tally {
         }
     }
 
-    fn schedule(&mut self, place: &str, mut kernel: Kernel) {
+    fn schedule(&mut self, place: &str, mut kernel: Kernel, is_library: bool) {
         let stall = |instruction: &Instruction| usize::from(instruction.control().stall);
         let written: usize = kernel.code.iter().flatten().map(stall).sum();
         let padding = kernel.schedule(&vec![true; kernel.code.len()]);
         // Code built with -G has no stalls to compare with.
         if written > 0 {
-            self.add(&kernel, Count::WrittenStalls, written);
+            self.add(&kernel, Count::WrittenStalls { is_library }, written);
             self.add(
                 &kernel,
-                Count::ComputedStalls,
+                Count::ComputedStalls { is_library },
                 kernel
                     .code
                     .iter()
@@ -158,7 +163,7 @@ pub fn run(paths: &[String], faults: usize, stride: usize) -> Result<()> {
                     && !kernel.code.is_empty()
                 {
                     tally.plant(&place, &mut kernel, faults);
-                    tally.schedule(&place, kernel);
+                    tally.schedule(&place, kernel, number < sampled);
                 }
             })?;
             Ok(tally)
@@ -186,15 +191,18 @@ pub fn run(paths: &[String], faults: usize, stride: usize) -> Result<()> {
         .filter(|(key, _)| key.1 == Count::Instructions)
     {
         let of = |count| all.counts.get(&(sm, count)).copied().unwrap_or(0);
-        let ratio = of(Count::ComputedStalls) as f64 / of(Count::WrittenStalls).max(1) as f64;
-        worst_ratio = worst_ratio.max(ratio);
         print!(
             "sm_{sm}: {} findings in {instructions} instructions",
             of(Count::Findings)
         );
-        if of(Count::WrittenStalls) > 0 {
-            let findings = of(Count::ComputedFindings);
-            print!("; computed codes stall {ratio:.3} times as long, with {findings} findings");
+        print!(", {} with computed codes", of(Count::ComputedFindings));
+        for (is_library, place) in [(true, "libraries"), (false, "compiled PTX")] {
+            let written = of(Count::WrittenStalls { is_library });
+            if written > 0 {
+                let ratio = of(Count::ComputedStalls { is_library }) as f64 / written as f64;
+                worst_ratio = worst_ratio.max(ratio);
+                print!("; {ratio:.3} times the {written} stall cycles in {place}");
+            }
         }
         println!();
     }

@@ -46,6 +46,20 @@ fn reads(later: &Instruction, earlier: &Instruction) -> bool {
             .any(|result| registers(later, false).any(|source| source == result))
 }
 
+/// Whether `later` surely overwrites, at a fixed latency, a register that `earlier` reads from memory's queue.
+fn overwrites(later: &Instruction, earlier: &Instruction) -> bool {
+    let is_source = |result: Register| {
+        result.file == File::General && registers(earlier, false).any(|source| source == result)
+    };
+    matches!(
+        earlier.mnemonic(),
+        "LDG" | "LDS" | "STG" | "STS" | "LDL" | "STL"
+    ) && earlier.guard().is_none()
+        && later.guard().is_none()
+        && !later.signals_write()
+        && registers(later, true).any(is_source)
+}
+
 /// Cuts to one cycle the stall between an arithmetic instruction and the next, which reads its result.
 pub fn short_stall(kernel: &Kernel, at: usize) -> Option<Fault> {
     let (earlier, later) = (kernel.code[at]?, (*kernel.code.get(at + 1)?)?);
@@ -67,7 +81,8 @@ pub fn short_stall(kernel: &Kernel, at: usize) -> Option<Fault> {
     })
 }
 
-/// Removes a wait of the instruction at `at`, if on some path nothing else waits for a result that it reads.
+/// Removes a wait of the instruction at `at`, if on some path nothing else waits for a result that it
+/// reads or an operand that it overwrites.
 pub fn missing_wait(kernel: &Kernel, graph: &Graph, at: usize, rng: &mut Rng) -> Option<Fault> {
     let later = kernel.code[at]?;
     let scoreboard = rng.choice(
@@ -107,10 +122,10 @@ pub fn missing_wait(kernel: &Kernel, graph: &Graph, at: usize, rng: &mut Rng) ->
         {
             return None;
         }
-        if own.write == Some(scoreboard)
+        let needs_result = own.write == Some(scoreboard)
             && reads(&later, &earlier)
-            && !registers(&earlier, true).any(|result| overwritten.contains(&result))
-        {
+            && !registers(&earlier, true).any(|result| overwritten.contains(&result));
+        if needs_result || own.read == Some(scoreboard) && overwrites(&later, &earlier) {
             // A branch may skip the reader wherever the guard holds.
             return (is_straight || earlier.guard().is_none()).then_some(Fault {
                 changed: at,

@@ -84,6 +84,17 @@ impl Kernel {
                 });
             }
         }
+        // What pads the code is never run, and gets the code that ptxas gives it.
+        for at in (0..self.code.len()).rev() {
+            let is_padding = self.mnemonic(at) == "NOP" || self.branch_target(at) == Some(at);
+            if !is_padding || summary.graph.is_reachable(summary.graph.block_at(at)) {
+                break;
+            }
+            summary.ops[at].control = Control {
+                stall: 0,
+                ..Control::UNSCHEDULED
+            };
+        }
         for block in 0..summary.graph.block_count() {
             let range = summary.graph.range(block);
             for at in range.clone().filter(|&at| summary.ops[at].open) {
