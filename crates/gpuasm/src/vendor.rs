@@ -163,6 +163,7 @@ pub(crate) fn of_sources(
 }
 
 /// The directives that start lines: a quick look at a source, before it is known whose it is.
+#[cfg(feature = "nvidia")]
 pub(crate) fn directives(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     directive_lines(text).map(|(directive, _)| directive)
 }

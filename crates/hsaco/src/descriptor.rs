@@ -109,7 +109,7 @@ pub fn settings(target: Target) -> Vec<Setting> {
     existing.map(|(_, name, dword, shift, width, default)| Setting { name, dword, shift, width, default }).collect()
 }
 
-pub fn uses_xnack(target: Target) -> bool {
+fn uses_xnack(target: Target) -> bool {
     target.chip().has(XNACK) && target.xnack != Some(false)
 }
 
@@ -120,6 +120,28 @@ pub fn extra_scalars(target: Target, vcc: bool, flat_scratch: bool, xnack: bool)
         8 | 9 if flat_scratch || target.chip().has(ARCHITECTED_SCRATCH) => 6,
         8 | 9 if xnack => 4,
         _ => 2 * u32::from(vcc),
+    }
+}
+
+/// The same, for a kernel whose directives are `written`.
+pub fn reserved_scalars(target: Target, written: impl Fn(&str) -> Option<u32>) -> u32 {
+    let [vcc, flat_scratch] =
+        ["reserve_vcc", "reserve_flat_scratch"].map(|name| written(name) != Some(0));
+    extra_scalars(target, vcc, flat_scratch, uses_xnack(target))
+}
+
+/// Ends a section of code as LLVM does, so that no prefetch reads past it.
+pub fn pad_code_end(target: Target, code: &mut Vec<u8>) {
+    let (line, bytes, filler) = match target.generation() {
+        _ if target.chip().has(UNIFIED_REGISTERS) => (64, 1024, S_NOP),
+        ..10 => return,
+        10 => (64, 192, S_CODE_END),
+        _ => (128, 384, S_CODE_END),
+    };
+    if !code.ends_with(&filler.to_le_bytes().repeat(bytes / 4)) {
+        code.resize(code.len().next_multiple_of(4), 0);
+        let padding = code.len().next_multiple_of(line) + bytes - code.len();
+        code.extend(filler.to_le_bytes().repeat(padding / 4));
     }
 }
 
@@ -231,13 +253,7 @@ pub fn encode(target: Target, given: &[(&str, u32)]) -> Result<Descriptor, (&'st
                 } else {
                     number
                 };
-                let flat_scratch = written("reserve_flat_scratch") != Some(0);
-                let all = own.saturating_add(extra_scalars(
-                    target,
-                    value("reserve_vcc") != 0,
-                    flat_scratch,
-                    uses_xnack(target),
-                ));
+                let all = own.saturating_add(reserved_scalars(target, written));
                 let has_bug = target.chip().has(SGPR_INIT_BUG);
                 let limit = if has_bug {
                     96

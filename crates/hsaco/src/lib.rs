@@ -15,7 +15,7 @@ mod link;
 mod metadata;
 mod object;
 
-pub use assemble::{AssembleOptions, Assembled, Output, assemble};
+pub use assemble::{AssembleOptions, Assembled, Output, Survey, assemble, survey};
 pub use disassemble::{write_raw_listing, write_raw_source};
 pub use gpuasm_amdgpu::Target;
 pub use hazards::{Checkers, Function, Hazard};

@@ -236,6 +236,20 @@ pub fn sorted_map(mut entries: Vec<(&str, Value)>) -> Value {
     ))
 }
 
+/// What the notes of `section` say about each kernel.
+pub fn kernels(section: &[u8]) -> Vec<Value> {
+    let roots = notes(section).filter_map(|note| read(note.1?));
+    let listed = roots.filter_map(|root| {
+        Some(Vec::from_iter(
+            entry(&root, "amdhsa.kernels")?
+                .as_array()?
+                .iter()
+                .map(ValueRef::to_owned),
+        ))
+    });
+    listed.flatten().collect()
+}
+
 /// The `notes` of a section with `kernels` in their metadata, which is made if there is none. A
 /// kernel takes the place of one that has its symbol.
 pub fn with_kernels(

@@ -1,17 +1,32 @@
 //! Choosing code objects in a bundle or a host file, and going over them in little memory.
 
-use gpuasm_hsaco::{self as hsaco, CodeObject, Target, bundle};
+use std::io::Write;
+use std::sync::Arc;
+
+use gpuasm_hsaco::bundle::{self, Bundle, Unpacked};
+use gpuasm_hsaco::{self as hsaco, CodeObject, Target};
 use gpuasm_syntax::demangle::selects;
 use gpuasm_syntax::nearest;
 
-use super::{failure, target_named};
+use super::{failure, ordered, target_named};
 use crate::info::distinct_targets;
 use crate::{Input, Result, Selection};
+
+/// How many bytes of code objects are read before their pages are given back.
+const BATCH_BYTES: usize = 4 << 20;
+
+/// Where a code object is: its bundle, and its place among the code objects of that.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Home {
+    pub bundle: usize,
+    pub place: usize,
+}
 
 /// A code object that was asked for.
 pub(super) struct Found<'f> {
     /// The name that it is extracted under.
     pub name: String,
+    pub home: Home,
     pub bytes: &'f [u8],
     pub object: &'f CodeObject<'f>,
     pub compression: Option<&'static str>,
@@ -19,88 +34,224 @@ pub(super) struct Found<'f> {
     pub functions: Vec<&'f [u8]>,
 }
 
-/// Calls `each` on the selected code objects, one bundle at a time. Returns their number.
+/// The same before it is opened, which another thread may do.
+#[derive(Default)]
+struct Chosen<'i> {
+    home: Home,
+    /// The contents of its bundle, unless it is the whole file.
+    unpacked: Option<Arc<Unpacked<'i>>>,
+    compression: Option<&'static str>,
+    functions: Vec<Vec<u8>>,
+}
+
+impl Chosen<'_> {
+    fn bytes<'c>(&'c self, input: &'c Input) -> &'c [u8] {
+        match &self.unpacked {
+            Some(unpacked) => unpacked.code_object(self.home.place).unwrap_or_default(),
+            None => input.bytes(),
+        }
+    }
+
+    fn open(&self, input: &Input, each: impl FnOnce(Found) -> Result<()>) -> Result<()> {
+        let bytes = self.bytes(input);
+        let object = &CodeObject::parse(bytes).map_err(|cause| failure(input, cause))?;
+        let target = object.target().id().replace(':', ".");
+        each(Found {
+            name: format!("{}.{}.{target}.co", input.stem(), self.home.bundle + 1),
+            home: self.home,
+            bytes,
+            object,
+            compression: self.compression,
+            functions: self.functions.iter().map(Vec::as_slice).collect(),
+        })
+    }
+}
+
+/// Yields the selected code objects in the order of the file.
+struct Selector<'i> {
+    input: &'i Input<'i>,
+    kernels: &'i [String],
+    wanted: Option<Target>,
+    /// None for a file that is one code object.
+    bundles: Vec<Bundle<'i>>,
+    next: Home,
+    unpacked: Option<Arc<Unpacked<'i>>>,
+    unreleased: usize,
+    /// What has been seen and not seen, to say why nothing was found.
+    targets: Vec<Target>,
+    missing: Vec<&'i String>,
+    near_names: Vec<String>,
+    count: usize,
+}
+
+impl<'i> Selector<'i> {
+    fn new(input: &'i Input<'i>, selection: &'i Selection) -> Result<Self> {
+        let bundles = match hsaco::is_code_object(input.bytes()) {
+            true => Vec::new(),
+            false => bundle::find(input.bytes()).map_err(|cause| failure(input, cause))?,
+        };
+        input.release_pages();
+        Ok(Self {
+            input,
+            kernels: &selection.kernels,
+            wanted: selection.arch.as_deref().map(target_named).transpose()?,
+            bundles,
+            next: Home::default(),
+            unpacked: None,
+            unreleased: 0,
+            targets: Vec::new(),
+            missing: selection.kernels.iter().collect(),
+            near_names: Vec::new(),
+            count: 0,
+        })
+    }
+
+    fn next_of_any(&mut self) -> Result<Option<Chosen<'i>>> {
+        if self.bundles.is_empty() {
+            return Ok(
+                (self.targets.is_empty() && hsaco::is_code_object(self.input.bytes()))
+                    .then(Chosen::default),
+            );
+        }
+        while let Some(bundle) = self.bundles.get(self.next.bundle) {
+            let unpacked = match self.unpacked.take() {
+                Some(unpacked) => unpacked,
+                None => Arc::new(
+                    bundle
+                        .unpack()
+                        .map_err(|cause| failure(self.input, cause))?,
+                ),
+            };
+            if let Some(bytes) = unpacked.code_object(self.next.place) {
+                if self.unreleased > BATCH_BYTES {
+                    self.unreleased = 0;
+                    self.input.release_pages();
+                }
+                let home = self.next;
+                (self.next.place, self.unreleased) =
+                    (home.place + 1, self.unreleased + bytes.len());
+                self.unpacked = Some(unpacked.clone());
+                return Ok(Some(Chosen {
+                    home,
+                    unpacked: Some(unpacked),
+                    compression: bundle.compression,
+                    functions: Vec::new(),
+                }));
+            }
+            self.next = Home {
+                bundle: self.next.bundle + 1,
+                place: 0,
+            };
+            self.input
+                .report_progress(self.next.bundle as u64, self.bundles.len() as u64);
+        }
+        Ok(None)
+    }
+
+    fn next(&mut self) -> Result<Option<Chosen<'i>>> {
+        let input = self.input;
+        while let Some(chosen) = self.next_of_any()? {
+            let object =
+                CodeObject::parse(chosen.bytes(input)).map_err(|cause| failure(input, cause))?;
+            self.targets.push(object.target());
+            if self
+                .wanted
+                .is_some_and(|wanted| !object.target().serves(wanted))
+            {
+                continue;
+            }
+            let mut functions = Vec::new();
+            if !self.kernels.is_empty() {
+                functions = self.select(
+                    &object
+                        .function_names()
+                        .map_err(|cause| failure(input, cause))?,
+                );
+                if functions.is_empty() {
+                    continue;
+                }
+            }
+            self.count += 1;
+            return Ok(Some(Chosen {
+                functions,
+                ..chosen
+            }));
+        }
+        Ok(None)
+    }
+
+    /// Those of the `names` in one code object that were asked for.
+    fn select(&mut self, names: &[&[u8]]) -> Vec<Vec<u8>> {
+        let is_wanted = |name: &&&[u8]| self.kernels.iter().any(|kernel| selects(kernel, name));
+        let selected: Vec<_> = names
+            .iter()
+            .filter(is_wanted)
+            .map(|name| name.to_vec())
+            .collect();
+        self.missing
+            .retain(|kernel| !selected.iter().any(|name| selects(kernel, name)));
+        let texts = names.iter().map(|name| String::from_utf8_lossy(name));
+        self.near_names.extend(
+            self.missing
+                .first()
+                .and_then(|kernel| Some(nearest(kernel, texts)?.into_owned())),
+        );
+        selected
+    }
+
+    /// The number of code objects, once all are seen, unless the selection names what the file lacks.
+    fn finish(self) -> Result<usize> {
+        let is_absent = |wanted: &Target| !self.targets.iter().any(|target| target.serves(*wanted));
+        let problem = match (self.wanted.filter(is_absent), self.missing.first()) {
+            _ if self.targets.is_empty() => "its offload bundles hold no code objects".into(),
+            (Some(wanted), _) => {
+                let targets = distinct_targets(self.targets.iter().map(|target| target.id()));
+                format!(
+                    "there is no code for {wanted}, only for {}",
+                    targets.join(", ")
+                )
+            }
+            (_, Some(kernel)) => match nearest(kernel, &self.near_names) {
+                Some(name) => format!(
+                    "there is no kernel `{kernel}`; did you mean `{}`?",
+                    name.escape_debug()
+                ),
+                None => format!("there is no kernel `{kernel}`; `gpuasm info` lists the kernels"),
+            },
+            _ => return Ok(self.count),
+        };
+        Err(self.input.error(problem))
+    }
+}
+
+/// Calls `each` on the selected code objects, one after another. Returns their number.
 pub(super) fn visit(
     input: &Input,
     selection: &Selection,
     mut each: impl FnMut(Found) -> Result<()>,
 ) -> Result<usize> {
-    let wanted = selection.arch.as_deref().map(target_named).transpose()?;
-    let (mut targets, mut names, mut count) = (Vec::new(), Vec::new(), 0);
-    let mut missing: Vec<_> = selection.kernels.iter().collect();
-    let mut look = |number: usize, bytes: &[u8], compression| {
-        let object = CodeObject::parse(bytes).map_err(|cause| failure(input, cause))?;
-        let target = object.target();
-        targets.push(target.id());
-        if wanted.is_some_and(|wanted| !target.serves(wanted)) {
-            return Ok(());
-        }
-        let mut functions = Vec::new();
-        if !selection.kernels.is_empty() {
-            functions = object
-                .function_names()
-                .map_err(|cause| failure(input, cause))?;
-            missing.retain(|kernel| !functions.iter().any(|name| selects(kernel, name)));
-            names.extend(missing.first().and_then(|kernel| {
-                nearest(
-                    kernel,
-                    functions.iter().map(|name| name.escape_ascii().to_string()),
-                )
-            }));
-            functions.retain(|name| selection.kernels.iter().any(|kernel| selects(kernel, name)));
-            if functions.is_empty() {
-                return Ok(());
-            }
-        }
-        count += 1;
-        let name = format!(
-            "{}.{number}.{}.co",
-            input.stem(),
-            target.id().replace(':', ".")
-        );
-        each(Found {
-            name,
-            bytes,
-            object: &object,
-            compression,
-            functions,
-        })
-    };
-    if hsaco::is_code_object(input.bytes()) {
-        look(1, input.bytes(), None)?;
-    } else {
-        let bundles = bundle::find(input.bytes()).map_err(|cause| failure(input, cause))?;
-        for (number, bundle) in (1..).zip(&bundles) {
-            let unpacked = bundle.unpack().map_err(|cause| failure(input, cause))?;
-            unpacked
-                .code_objects()
-                .try_for_each(|bytes| look(number, bytes, bundle.compression))?;
-            input.report_progress(number as u64, bundles.len() as u64);
-            input.release_pages();
-        }
+    let mut selector = Selector::new(input, selection)?;
+    while let Some(chosen) = selector.next()? {
+        chosen.open(input, &mut each)?;
     }
-    let has_target = |wanted: Target| {
-        targets
-            .iter()
-            .filter_map(|id| id.parse::<Target>().ok())
-            .any(|target| target.serves(wanted))
-    };
-    match (
-        wanted.filter(|&wanted| !has_target(wanted)),
-        missing.first(),
-    ) {
-        _ if targets.is_empty() => Err(input.error("its offload bundles hold no code objects")),
-        (Some(wanted), _) => Err(input.error(format_args!(
-            "there is no code for {wanted}, only for {}",
-            distinct_targets(&targets).join(", ")
-        ))),
-        (_, Some(kernel)) => {
-            let advice = nearest(kernel, &names)
-                .map_or("`gpuasm info` lists the kernels".into(), |name| {
-                    format!("did you mean `{name}`?")
-                });
-            Err(input.error(format_args!("there is no kernel `{kernel}`; {advice}")))
-        }
-        _ => Ok(count),
+    selector.finish()
+}
+
+/// Has `write` write about the selected code objects in parallel, and passes that on in their
+/// order. Returns their number.
+pub(super) fn write_each(
+    input: &Input,
+    selection: &Selection,
+    out: &mut dyn Write,
+    write: impl Fn(Found, &mut dyn Write) -> Result<()> + Sync,
+) -> Result<usize> {
+    if hsaco::is_code_object(input.bytes()) || rayon::current_num_threads() == 1 {
+        return visit(input, selection, |found| write(found, out));
     }
+    let mut selector = Selector::new(input, selection)?;
+    let jobs = std::iter::from_fn(|| selector.next().transpose());
+    ordered::write(jobs, out, |chosen, out| {
+        chosen?.open(input, |found| write(found, out))
+    })?;
+    selector.finish()
 }

@@ -3,6 +3,8 @@
 mod check;
 mod info;
 mod library;
+mod ordered;
+mod patch;
 
 use std::io::Write;
 
@@ -10,7 +12,7 @@ use gpuasm_hsaco::{self as hsaco, Target, bundle};
 use gpuasm_syntax::Sources;
 
 pub(crate) use self::info::describe;
-use self::library::visit;
+use self::library::{visit, write_each};
 use crate::draw::Picture;
 use crate::vendor::Vendor;
 use crate::{
@@ -59,14 +61,19 @@ impl Vendor for Amd {
             return Ok(Vec::new());
         }
         let is_alone = hsaco::is_code_object(input.bytes());
-        let count = visit(input, &options.selection, |found| {
+        let count = write_each(input, &options.selection, out, |found, out| {
             let name = if is_alone { input.name() } else { &found.name };
             let written = if options.listing {
                 writeln!(out, "\n{}:\tfile format elf64-amdgpu", name.escape_debug())?;
                 found.object.write_listing(&found.functions, out)
             } else {
                 if !is_alone {
-                    writeln!(out, "// {}", name.escape_debug())?;
+                    writeln!(
+                        out,
+                        "// {}\n.bundle {}",
+                        name.escape_debug(),
+                        found.home.bundle + 1
+                    )?;
                 }
                 found.object.write_source(&found.functions, out)
             };
@@ -76,7 +83,8 @@ impl Vendor for Amd {
             "this is the source of {count} code objects, and `asm` takes one: choose with --arch, or use `gpuasm extract`"
         );
         Ok(Vec::from_iter(
-            (count > 1 && !options.listing).then(|| input.warning(advice)),
+            (count > 1 && !options.listing && options.selection.kernels.is_empty())
+                .then(|| input.warning(advice)),
         ))
     }
 
@@ -137,12 +145,28 @@ impl Vendor for Amd {
         check::pictures(input, options)
     }
 
-    fn patch(&self, input: &Input, _: &Input, _: &AssembleOptions) -> Result<Output> {
-        Err(input.error("AMD code cannot be patched in place: edit what `gpuasm dis` gives for the code object, and assemble that"))
+    fn patch(&self, input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
+        patch::patch(input, source, options)
     }
 }
 
 fn assemble_source(input: &Input, options: &AssembleOptions) -> Result<hsaco::Assembled> {
+    let (sources, options) = (Sources::new(), own_options(options)?);
+    Ok(hsaco::assemble(
+        &sources,
+        source_text(&sources, input)?,
+        &options,
+    )?)
+}
+
+fn source_text<'s, 'i>(sources: &'s Sources<'i>, input: &'i Input) -> Result<&'s str> {
+    if !crate::vendor::is_text(input.bytes()) {
+        return Err(input.error("this is a binary, not a source; `gpuasm dis` makes one from it"));
+    }
+    Ok(sources.add(input.name(), input.bytes())?)
+}
+
+fn own_options(options: &AssembleOptions) -> Result<hsaco::AssembleOptions> {
     let output = match options.format {
         Format::Natural if options.relocatable => hsaco::Output::Relocatable,
         Format::Natural => hsaco::Output::Loadable,
@@ -150,27 +174,14 @@ fn assemble_source(input: &Input, options: &AssembleOptions) -> Result<hsaco::As
         Format::Raw => hsaco::Output::Raw,
         Format::Fatbin => return Err(Error::usage("a fatbin cannot hold AMD code")),
     };
-    let target = options
-        .archs
-        .first()
-        .map(|arch| target_named(arch))
-        .transpose()?;
-    if !crate::vendor::is_text(input.bytes()) {
-        return Err(input.error("this is a binary, not a source; `gpuasm dis` makes one from it"));
-    }
-    let sources = Sources::new();
-    let text = sources.add(input.name(), input.bytes())?;
-    Ok(hsaco::assemble(
-        &sources,
-        text,
-        &hsaco::AssembleOptions {
-            target,
-            syntax: options.syntax(),
-            output,
-            check: options.check,
-            insert_waits: options.insert_waits,
-        },
-    )?)
+    let target = options.archs.first().map(|arch| target_named(arch));
+    Ok(hsaco::AssembleOptions {
+        target: target.transpose()?,
+        syntax: options.syntax(),
+        output,
+        check: options.check,
+        insert_waits: options.insert_waits,
+    })
 }
 
 fn target_named(name: &str) -> Result<Target> {

@@ -177,11 +177,14 @@ impl<'a> Assembler<'a> {
             ".reloc" => self.relocation(&mut cursor)?,
             ".pinned" => {
                 let offset = cursor.constant(self.reader.scope())?;
-                if offset as u64 != self.here().offset {
+                // The code object that a patch goes into has the same pins.
+                if offset as u64 != self.here().offset && !self.is_patch {
                     return Err(Diagnostic::error(name, format!("this has moved from {offset:#x} to {:#x}", self.here().offset))
                         .with_help("the file holds an address that could not be traced, so its code must keep its place"));
                 }
             }
+            // Says where in a library a patch goes.
+            ".bundle" => drop(cursor.constant(self.reader.scope())?),
             ".end" => self.reader.stop(),
             _ if IGNORED.contains(&&*kind) || kind.starts_with(".cfi_") => return Ok(()),
             _ => {
@@ -365,10 +368,13 @@ impl<'a> Assembler<'a> {
         Ok(())
     }
 
+    fn is_disassembled(&self) -> bool {
+        memmem::rfind(self.text.as_bytes(), b".end_elf_layout").is_some()
+    }
+
     fn metadata(&mut self, opener: &'a str) -> Result<()> {
         let yaml = self.reader.raw_until(opener, ".end_amdgpu_metadata")?;
-        let is_disassembled = memmem::rfind(self.text.as_bytes(), b".end_elf_layout").is_some();
-        let note = metadata::from_yaml(yaml, !is_disassembled)?;
+        let note = metadata::from_yaml(yaml, !self.is_disassembled())?;
         let index = self.note_section();
         self.sections[index]
             .data

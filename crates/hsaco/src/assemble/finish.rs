@@ -17,7 +17,7 @@ use crate::link::{self, ABS32, ABS64, Entry, KINDS, REL16, REL32, REL64, Referen
 const SHN_AMDGPU_LDS: u16 = 0xff00;
 
 /// Whether a label is left out of the symbol table.
-fn is_temporary(name: &str) -> bool {
+pub fn is_temporary(name: &str) -> bool {
     name.starts_with(".L") || name.starts_with(|first: char| first.is_ascii_digit())
 }
 
@@ -209,7 +209,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// The name of a label, unless only its own kernel sees it.
-    fn symbol_name(&self, label: LabelId) -> Option<&'a str> {
+    pub(super) fn symbol_name(&self, label: LabelId) -> Option<&'a str> {
         let symbols = self.reader.symbols();
         Some(symbols.label_name(label)).filter(|name| symbols.label(name) == Some(label))
     }

@@ -2,9 +2,11 @@
 //!
 //! Both work on the finished bytes. A reading with a [`Trail`] tells which statement made which.
 
+use std::borrow::Cow;
+
 use gpuasm_amdgpu::Target;
 use gpuasm_amdgpu_hazards::{Edit, Kernel};
-use gpuasm_syntax::{Diagnostic, Place, Result, Sources, Span};
+use gpuasm_syntax::{Diagnostic, Place, Result, Sources, Span, unescape_name};
 use rustc_hash::FxHashMap;
 
 use super::{Assembler, Output};
@@ -40,6 +42,8 @@ pub struct Outline<'a> {
     sections: Vec<(u32, Vec<u8>, usize)>,
     /// The name in each `.amdhsa_kernel`, and its count of vector registers.
     kernels: FxHashMap<&'a str, Option<u32>>,
+    /// For a patch, where each of its functions starts. The output's others are not its concern.
+    patched: Option<FxHashMap<Cow<'a, [u8]>, Place>>,
     /// In the order of their places.
     steps: Vec<Step<'a>>,
 }
@@ -166,6 +170,12 @@ impl<'a> Assembler<'a> {
                 .iter()
                 .map(|kernel| (kernel.name, self.declared(kernel, "next_free_vgpr")))
                 .collect(),
+            patched: self.is_patch.then(|| {
+                let functions = self.functions().into_iter();
+                functions
+                    .map(|(name, place)| (unescape_name(name), place))
+                    .collect()
+            }),
             steps,
         }
     }
@@ -182,15 +192,8 @@ impl<'a> Outline<'a> {
             return Ok(());
         };
         let mut checkers = Checkers::default();
-        let mut visit = |function: &Function, section: u32| match checkers.read(function) {
-            Some(kernel) => each(
-                function,
-                kernel,
-                Place {
-                    section,
-                    offset: function.place.1 as u64,
-                },
-            ),
+        let mut visit = |function: &Function, start: Place| match checkers.read(function) {
+            Some(kernel) => each(function, kernel, start),
             None => Ok(()),
         };
         if self.output == Output::Raw {
@@ -198,7 +201,7 @@ impl<'a> Outline<'a> {
             for &(section, _, size) in &self.sections {
                 visit(
                     &Function::bare(target, rest.split_off(..size).unwrap_or_default()),
-                    section,
+                    Place { section, offset: 0 },
                 )?;
             }
             return Ok(());
@@ -225,8 +228,13 @@ impl<'a> Outline<'a> {
             if let Some(resources) = &mut function.resources {
                 resources.declared_vectors = self.kernels.get(name).copied().flatten();
             }
-            if let Some(section) = placed[function.place.0] {
-                visit(&function, section)?;
+            let offset = function.place.1 as u64;
+            let start = match &self.patched {
+                Some(patched) => patched.get(function.name).copied(),
+                None => placed[function.place.0].map(|section| Place { section, offset }),
+            };
+            if let Some(start) = start {
+                visit(&function, start)?;
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use gpuasm_elf::consts;
 use gpuasm_syntax::{Cursor, Diagnostic, Place, Result, Statement};
 
 use super::{Assembler, Attributes, Fixup, Later, Use};
-use crate::descriptor::{self, CODE_ALIGNMENT, ENTRY, SIZE};
+use crate::descriptor::{self, CODE_ALIGNMENT, Descriptor, ENTRY, SIZE};
 use crate::link::REL64;
 
 /// A descriptor whose values may depend on symbols that are defined later.
@@ -14,12 +14,14 @@ pub struct Kernel<'a> {
     pub name: &'a str,
     /// The name of the descriptor's own symbol.
     pub symbol: &'a str,
-    place: Place,
+    pub place: Place,
     pub target: Target,
     /// Each directive as it is written, its name without `.amdhsa_`, and its value.
     pub settings: Vec<(&'a str, &'static str, Later<'a>)>,
     /// Each dword that has bits which no directive sets, and those bits.
     hidden: Vec<(usize, u32)>,
+    /// What a patch puts in its place.
+    pub replacement: Option<Descriptor>,
 }
 
 impl<'a> Kernel<'a> {
@@ -39,6 +41,7 @@ impl<'a> Assembler<'a> {
             target: self.target(opener)?,
             settings: Vec::new(),
             hidden: Vec::new(),
+            replacement: None,
         })
     }
 
@@ -150,14 +153,22 @@ impl<'a> Assembler<'a> {
         self.scope(value).constant(value.text).ok()?.try_into().ok()
     }
 
-    /// Fills in a descriptor, and gives its symbol the attributes of the kernel's.
-    pub(super) fn finish_kernel(&mut self, kernel: &Kernel<'a>) -> Result<()> {
+    /// What the directives of `kernel` make, but for the distance to its code.
+    pub(super) fn descriptor(&self, kernel: &Kernel<'a>) -> Result<Descriptor> {
         let mut dwords = descriptor::encode(kernel.target, &self.values(kernel)?)
             .map_err(|(culprit, message)| Diagnostic::error(kernel.written(culprit), message))?;
         kernel
             .hidden
             .iter()
             .for_each(|&(dword, bits)| dwords[dword] ^= bits);
+        Ok(dwords)
+    }
+
+    /// Fills in a descriptor, and gives its symbol the attributes of the kernel's.
+    pub(super) fn finish_kernel(&mut self, kernel: &Kernel<'a>) -> Result<()> {
+        let dwords = kernel
+            .replacement
+            .map_or_else(|| self.descriptor(kernel), Ok)?;
         let section = self.sections[kernel.place.section as usize]
             .data
             .get_or_insert_default()

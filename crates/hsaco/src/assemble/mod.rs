@@ -2,157 +2,25 @@
 
 mod directives;
 mod finish;
+mod graft;
 mod hazards;
 mod kernel;
 mod layout;
+mod passes;
 mod recent;
+mod renew;
 mod short;
 
 use std::borrow::Cow;
 
 use gpuasm_amdgpu::Target;
 use gpuasm_elf::{Section, consts};
-use gpuasm_syntax::limits::{MAX_ERRORS, MAX_OUTPUT_BYTES};
-use gpuasm_syntax::{
-    Diagnostic, Dialect, Error, LabelId, Moment, Place, Reader, Report, Result, Sources, Span,
-    Statement,
-};
+use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
+use gpuasm_syntax::{Diagnostic, LabelId, Moment, Place, Reader, Result, Span, Statement};
 use rustc_hash::FxHashMap;
 
+pub use self::passes::{AssembleOptions, Assembled, Output, Survey, assemble, survey};
 pub(crate) use self::short::entry_names;
-
-/// What [`assemble`] makes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Output {
-    /// A loadable code object, or whatever a disassembled source came from.
-    #[default]
-    Loadable,
-    /// An object for a linker.
-    Relocatable,
-    /// The bytes of the code alone.
-    Raw,
-}
-
-/// What a source does not say itself.
-#[derive(Clone, Debug, Default)]
-pub struct AssembleOptions {
-    /// The target, which must then agree with any `.amdgcn_target`.
-    pub target: Option<Target>,
-    /// The folders and symbols of the command line.
-    pub syntax: gpuasm_syntax::Options,
-    /// The kind of file to make.
-    pub output: Output,
-    /// Whether to look for hazards.
-    pub check: bool,
-    /// Whether to add the waits and NOPs that the code lacks, and renew stale spans.
-    pub insert_waits: bool,
-}
-
-/// An assembled file.
-pub struct Assembled {
-    /// Its contents.
-    pub bytes: Vec<u8>,
-    /// What may not be as meant.
-    pub warnings: Vec<Report>,
-    /// What the check has found, if one was asked for.
-    pub hazards: Vec<crate::Hazard>,
-}
-
-impl Assembled {
-    /// Takes the warnings, and the hazards that are more than advice.
-    pub fn take_reports(&mut self) -> Vec<Report> {
-        let hazards = self.hazards.drain(..).filter(|hazard| !hazard.is_advice);
-        let hazards = hazards.map(|hazard| hazard.report);
-        self.warnings.drain(..).chain(hazards).collect()
-    }
-}
-
-/// Assembles `text`, which `sources` holds.
-pub fn assemble(
-    sources: &Sources,
-    text: &str,
-    options: &AssembleOptions,
-) -> std::result::Result<Assembled, Error> {
-    let fail = |errors| sources.error(errors);
-    let new_trail = || options.insert_waits.then(hazards::Trail::default);
-    let mut placements = &[][..];
-    let placed;
-    let mut assembler = read(sources, text, options, placements, new_trail()).map_err(fail)?;
-    if !assembler.shorts.closed.is_empty() {
-        placed = assembler.place_registers().map_err(fail)?;
-        placements = &placed;
-        drop(assembler);
-        assembler = read(sources, text, options, placements, new_trail()).map_err(fail)?;
-    }
-    let again = |trail| read(sources, text, options, placements, Some(trail)).map_err(fail);
-    let mut outline = assembler.outline();
-    let (mut bytes, mut warnings) = assembler.finish().map_err(fail)?;
-    if options.insert_waits {
-        let refuse = |error| fail(vec![error]);
-        let mending = outline.mending(&bytes).map_err(refuse)?;
-        if !mending.is_empty() {
-            let mut assembler = again(mending.trail())?;
-            outline = assembler.outline();
-            (bytes, warnings) = assembler.finish().map_err(fail)?;
-            outline
-                .require_same_jumps(&bytes, &mending)
-                .map_err(refuse)?;
-        }
-    }
-    let mut hazards = Vec::new();
-    // Most code has no hazard, so the places of its statements are noted only once one is found.
-    if options.check && outline.has_hazards(&bytes) {
-        if !options.insert_waits {
-            outline = again(hazards::Trail::default())?.outline();
-        }
-        match outline.hazards(sources, &bytes) {
-            Ok(found) => hazards = found,
-            Err(warning) => warnings.push(warning),
-        }
-    }
-    Ok(Assembled {
-        bytes,
-        warnings: warnings
-            .iter()
-            .take(MAX_ERRORS)
-            .map(|warning| sources.report(warning))
-            .collect(),
-        hazards,
-    })
-}
-
-/// Reads the whole source. Without `placements`, its short kernels are only drafted.
-fn read<'a>(
-    sources: &'a Sources,
-    text: &'a str,
-    options: &AssembleOptions,
-    placements: &'a [short::Placement],
-    trail: Option<hazards::Trail<'a>>,
-) -> std::result::Result<Assembler<'a>, Vec<Diagnostic>> {
-    let reader = Reader::new(sources, text, Dialect::AMD, &options.syntax);
-    let mut assembler = Assembler::new(reader, text, options.output);
-    assembler.shorts.placements = placements;
-    assembler.trail = trail.map(Box::new);
-    if let Some(target) = options.target.or_else(|| directives::first_target(text)) {
-        assembler.set_target(target);
-    }
-    let mut errors = Vec::new();
-    while errors.len() < MAX_ERRORS {
-        match assembler.step() {
-            Ok(true) => {}
-            Ok(false) => break,
-            Err(error) => errors.push(error),
-        }
-    }
-    if errors.is_empty() {
-        errors.extend(assembler.require_closed_kernel().err());
-    }
-    if errors.is_empty() {
-        Ok(assembler)
-    } else {
-        Err(errors)
-    }
-}
 
 /// What the source says about a symbol besides its value.
 #[derive(Clone, Copy, Default)]
@@ -198,6 +66,8 @@ struct Assembler<'a> {
     target: Option<Target>,
     version: u8,
     output: Output,
+    /// Whether its functions go into an existing code object.
+    is_patch: bool,
     /// Every section has its contents here, even one that will have none in the file.
     sections: Vec<Section<'static>>,
     /// The index of each section by its name and its `unique` number.
@@ -234,6 +104,7 @@ impl<'a> Assembler<'a> {
             target: None,
             version: crate::header::DEFAULT_VERSION,
             output,
+            is_patch: false,
             sections: Vec::new(),
             section_indices: FxHashMap::default(),
             selected: (0, 0),

@@ -4,6 +4,7 @@ mod code;
 mod layout;
 mod listing;
 mod outline;
+mod outside;
 mod plan;
 mod source;
 mod trace;
@@ -14,7 +15,7 @@ use gpuasm_amdgpu::Target;
 use gpuasm_elf::{Class, Elf, Header, Section, consts};
 
 use crate::{CodeObject, Error};
-use outline::Outline;
+pub(crate) use outline::{Outline, section_label};
 use plan::Plan;
 
 /// Text on its way out, passed on in large pieces.
@@ -74,7 +75,14 @@ impl CodeObject<'_> {
     /// Writes source from which [`assemble`](crate::assemble) makes the same file. If `functions`
     /// are named, only their code and descriptors are written.
     pub fn write_source(&self, functions: &[&[u8]], out: &mut dyn Write) -> Result<(), Error> {
-        source::write(&Plan::new(self)?, functions, false, &mut Text::new(out)).map(drop)
+        let plan = Plan::new(self)?;
+        if functions.is_empty() {
+            return source::write(&plan, &[], false, &mut Text::new(out)).map(drop);
+        }
+        let mut text = Vec::new();
+        source::write(&plan, functions, false, &mut Text::new(&mut text))?;
+        outside::define_labels(&plan, &mut text)?;
+        Ok(out.write_all(&text)?)
     }
 
     /// Its whole source, and where each function stands in that.

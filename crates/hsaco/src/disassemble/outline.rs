@@ -20,3 +20,8 @@ pub struct Outline {
     /// In the order of the text.
     pub functions: Vec<FunctionText>,
 }
+
+/// What a patch calls the start of a section of the code object that it goes into.
+pub fn section_label(index: usize) -> String {
+    format!(".Lsection{index}")
+}

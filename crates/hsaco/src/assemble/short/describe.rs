@@ -1,15 +1,16 @@
 //! The descriptor and the metadata of a kernel whose registers have their places.
 
 use gpuasm_amdgpu::Target;
-use gpuasm_amdgpu::chips::{ARCHITECTED_SCRATCH, GFX125, SGPR_INIT_BUG, UNIFIED_REGISTERS};
+use gpuasm_amdgpu::chips::{GFX125, SGPR_INIT_BUG, UNIFIED_REGISTERS};
 use gpuasm_elf::consts;
 use gpuasm_syntax::{Diagnostic, Result, unescape_name};
 use rmpv::Value;
+use rustc_hash::FxHashSet;
 
 use super::entry::Entry;
 use super::{Placement, Short};
 use crate::assemble::Assembler;
-use crate::descriptor::{self, S_CODE_END, S_NOP};
+use crate::descriptor;
 use crate::frame::{MOST_WORK_ITEMS, Parameter, Passing, registers_for_group};
 use crate::metadata;
 
@@ -96,14 +97,7 @@ impl<'a> Short<'a> {
         let name = String::from_utf8(unescape_name(self.descriptor.name).into()).map_err(|_| {
             Diagnostic::error(self.descriptor.name, "the name of a kernel must be UTF-8")
         })?;
-        let is_reserved = |setting| entry.setting(setting) != Some(0);
-        let extra = descriptor::extra_scalars(
-            target,
-            is_reserved("reserve_vcc"),
-            is_reserved("reserve_flat_scratch")
-                && (target.generation() > 6 || target.chip().has(ARCHITECTED_SCRATCH)),
-            descriptor::uses_xnack(target),
-        );
+        let extra = descriptor::reserved_scalars(target, |name| entry.setting(name));
         let scalars = if target.chip().has(SGPR_INIT_BUG) {
             96
         } else {
@@ -209,22 +203,15 @@ impl<'a> Assembler<'a> {
             return Ok(());
         }
         let (target, opener) = (first.target(), first.opener);
-        let (line, bytes, filler) = match target.generation() {
-            _ if target.chip().has(UNIFIED_REGISTERS) => (64, 1024, S_NOP),
-            ..10 => (1, 0, 0),
-            10 => (64, 192, S_CODE_END),
-            _ => (128, 384, S_CODE_END),
-        };
-        for short in self.shorts.closed.iter().rev() {
-            let code = self.sections[short.start.section as usize]
-                .data
-                .get_or_insert_default()
-                .to_mut();
-            if bytes > 0 && !code.ends_with(&filler.to_le_bytes().repeat(bytes / 4)) {
-                code.resize(code.len().next_multiple_of(4), 0);
-                let padding = code.len().next_multiple_of(line) + bytes - code.len();
-                code.extend(filler.to_le_bytes().repeat(padding / 4));
-            }
+        let sections: FxHashSet<_> = self
+            .shorts
+            .closed
+            .iter()
+            .map(|short| short.start.section)
+            .collect();
+        for section in sections {
+            let code = self.sections[section as usize].data.get_or_insert_default();
+            descriptor::pad_code_end(target, code.to_mut());
         }
         let index = self.note_section();
         let notes = self.sections[index].data.get_or_insert_default().to_mut();

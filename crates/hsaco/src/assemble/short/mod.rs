@@ -77,6 +77,10 @@ impl<'a> Shorts<'a> {
 }
 
 impl<'a> Short<'a> {
+    pub fn name(&self) -> &'a str {
+        self.descriptor.name
+    }
+
     fn target(&self) -> Target {
         self.descriptor.target
     }

@@ -1,5 +1,7 @@
 //! Clang's offload bundles, plain and compressed, alone or in host files.
 
+mod write;
+
 use std::borrow::Cow;
 use std::io::Read;
 use std::ops::Range;
@@ -8,14 +10,20 @@ use gpuasm_elf::Elf;
 use gpuasm_syntax::limits::MAX_DECOMPRESSED_BYTES;
 use memchr::memmem::Finder;
 
+pub use self::write::replace;
 use crate::{Error, is_code_object};
 
 const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+const SECTION: &str = ".hip_fatbin";
 const COMPRESSED: &[u8] = b"CCOB";
 
 /// One bundle, as it is stored.
 #[derive(Clone, Copy)]
 pub struct Bundle<'a> {
+    /// Where it starts in its file.
+    offset: usize,
+    /// What comes before `stored`, if that is compressed.
+    header: &'a [u8],
     stored: &'a [u8],
     /// `zlib` or `zstd`, if it is compressed.
     pub compression: Option<&'static str>,
@@ -26,6 +34,8 @@ pub struct Bundle<'a> {
 pub struct Unpacked<'a> {
     bytes: Cow<'a, [u8]>,
     entries: Vec<Range<usize>>,
+    /// The indices of those that are code objects.
+    code_entries: Vec<usize>,
 }
 
 fn number(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
@@ -62,12 +72,18 @@ fn entries(bytes: &[u8]) -> Option<(Vec<Range<usize>>, usize)> {
     Some((entries, end))
 }
 
+fn damaged(cause: &dyn std::fmt::Display) -> Error {
+    Error::Invalid(format!("a compressed bundle is damaged: {cause}"))
+}
+
 impl<'a> Bundle<'a> {
     /// The bundle that starts `bytes`, and the bytes that it is known to take.
-    fn at(bytes: &'a [u8]) -> Option<(Self, usize)> {
+    fn at(bytes: &'a [u8], offset: usize) -> Option<(Self, usize)> {
         if let Some((_, end)) = entries(bytes) {
             return Some((
                 Self {
+                    offset,
+                    header: &[],
                     stored: &bytes[..end],
                     compression: None,
                     unpacked_size: end as u64,
@@ -87,6 +103,8 @@ impl<'a> Bundle<'a> {
         let stored = bytes.get(header..total.unwrap_or(bytes.len()))?;
         Some((
             Self {
+                offset,
+                header: &bytes[..header],
                 stored,
                 compression: Some(method),
                 unpacked_size,
@@ -95,11 +113,27 @@ impl<'a> Bundle<'a> {
         ))
     }
 
+    /// The bytes that it takes in its file. The first version of the header does not tell.
+    fn size(&self) -> Result<usize, Error> {
+        let stored = match self
+            .compression
+            .filter(|_| number(self.header, 4, 2) == Some(1))
+        {
+            None => self.stored.len(),
+            Some("zlib") => {
+                let mut stream = flate2::bufread::ZlibDecoder::new(self.stored);
+                std::io::copy(&mut stream, &mut std::io::sink())
+                    .map_err(|cause| damaged(&cause))?;
+                stream.total_in() as usize
+            }
+            Some(_) => zstd::zstd_safe::find_frame_compressed_size(self.stored)
+                .map_err(|_| damaged(&"it is cut short"))?,
+        };
+        Ok(self.header.len() + stored)
+    }
+
     /// Decompresses it if need be.
     pub fn unpack(&self) -> Result<Unpacked<'a>, Error> {
-        let damaged = |cause: &dyn std::fmt::Display| {
-            Error::Invalid(format!("a compressed bundle is damaged: {cause}"))
-        };
         let bytes = match self.compression {
             None => Cow::Borrowed(self.stored),
             Some(_) if self.unpacked_size > MAX_DECOMPRESSED_BYTES as u64 => {
@@ -128,18 +162,32 @@ impl<'a> Bundle<'a> {
         };
         let (entries, _) =
             entries(&bytes).ok_or_else(|| damaged(&"it does not hold what its header says"))?;
-        Ok(Unpacked { bytes, entries })
+        let code_entries =
+            (0..entries.len()).filter(|&index| is_code_object(&bytes[entries[index].clone()]));
+        Ok(Unpacked {
+            code_entries: code_entries.collect(),
+            bytes,
+            entries,
+        })
     }
 }
 
 impl Unpacked<'_> {
     /// Its code objects. The host's entry and bitcode are left out.
     pub fn code_objects(&self) -> impl Iterator<Item = &[u8]> {
-        self.entries
-            .iter()
-            .map(|range| &self.bytes[range.clone()])
-            .filter(|bytes| is_code_object(bytes))
+        (0..).map_while(|place| self.code_object(place))
     }
+
+    /// The code object with this place among them.
+    pub fn code_object(&self, place: usize) -> Option<&[u8]> {
+        Some(&self.bytes[self.entries[*self.code_entries.get(place)?].clone()])
+    }
+}
+
+/// Where an ELF host file has its bundles.
+fn section(elf: &Elf) -> Option<Range<usize>> {
+    let (_, section) = elf.section_named(SECTION)?;
+    Some(section.offset as usize..section.offset as usize + section.bytes().len())
 }
 
 /// Whether `bytes` start like a bundle.
@@ -149,19 +197,14 @@ pub fn is_bundle(bytes: &[u8]) -> bool {
 
 /// The bundles in a bundle file, an ELF or Windows host file, or an archive.
 pub fn find(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {
-    let mut rest = match bytes {
-        [0x7f, b'E', b'L', b'F', ..] => {
-            let elf = Elf::parse(bytes)?;
-            let section = elf
-                .section_named(".hip_fatbin")
-                .map(|(_, section)| (section.offset as usize, section.bytes().len()));
-            section
-                .and_then(|(start, size)| bytes.get(start..start + size))
-                .unwrap_or_default()
+    let range = match bytes {
+        [0x7f, b'E', b'L', b'F', ..] => section(&Elf::parse(bytes)?).unwrap_or_default(),
+        _ if is_bundle(bytes) || bytes.starts_with(b"!<arch>") || bytes.starts_with(b"MZ") => {
+            0..bytes.len()
         }
-        _ if is_bundle(bytes) || bytes.starts_with(b"!<arch>") || bytes.starts_with(b"MZ") => bytes,
-        _ => &[],
+        _ => 0..0,
     };
+    let mut rest = bytes.get(range.clone()).unwrap_or_default();
     let (finders, mut bundles) = ([PLAIN, COMPRESSED].map(Finder::new), Vec::new());
     // Searching a window at a time keeps the kind of bundle that is absent from costing a pass each.
     const WINDOW: usize = 1 << 13;
@@ -177,7 +220,7 @@ pub fn find(bytes: &[u8]) -> Result<Vec<Bundle<'_>>, Error> {
             rest = &rest[rest.len().min(WINDOW)..];
             continue;
         };
-        let found = Bundle::at(&rest[start..]);
+        let found = Bundle::at(&rest[start..], range.end - rest.len() + start);
         if found.is_none() && follows_bundle && rest[..start].iter().all(|&byte| byte == 0) {
             return Err(Error::Invalid(format!(
                 "offload bundle {} is truncated or damaged",

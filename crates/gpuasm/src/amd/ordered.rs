@@ -1,0 +1,85 @@
+//! Text that several threads write and one passes on, in order and as it comes.
+
+use std::io::{self, Write};
+use std::sync::Mutex;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use crate::Result;
+
+/// The size in which text goes from one thread to another.
+const PIECE_BYTES: usize = 256 << 10;
+/// How many pieces a job, and how many jobs a thread, may be ahead of the output.
+const PIECES_AHEAD: usize = 128;
+const JOBS_AHEAD: usize = 2;
+
+/// What a job writes to.
+struct Pipe<'p> {
+    piece: Vec<u8>,
+    sender: SyncSender<Result<Vec<u8>>>,
+    /// Pieces that have been passed on. Fresh memory would cost more than filling it does.
+    spare: &'p Mutex<Vec<Vec<u8>>>,
+}
+
+impl Write for Pipe<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.piece.len() + bytes.len() > PIECE_BYTES {
+            self.flush()?;
+        }
+        if self.piece.capacity() == 0 {
+            let spare = self.spare.lock().ok().and_then(|mut spare| spare.pop());
+            self.piece = spare.unwrap_or_else(|| Vec::with_capacity(PIECE_BYTES));
+        }
+        let taken = bytes.len().min(PIECE_BYTES);
+        self.piece.extend_from_slice(&bytes[..taken]);
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let sent = self.sender.send(Ok(std::mem::take(&mut self.piece)));
+        sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+/// Does `work` on `jobs` with as many threads as the current pool has, up to the first error.
+///
+/// The threads are its own, since they wait for the caller, who may be one of the pool's.
+pub(super) fn write<J>(
+    jobs: impl Iterator<Item = J> + Send,
+    out: &mut dyn Write,
+    work: impl Fn(J, &mut dyn Write) -> Result<()> + Sync,
+) -> Result<()> {
+    let threads = rayon::current_num_threads();
+    let (jobs, spare, work) = (&Mutex::new(jobs.fuse()), &Mutex::new(Vec::new()), &work);
+    std::thread::scope(|scope| {
+        let (queue, outputs) = sync_channel(JOBS_AHEAD * threads);
+        for queue in std::iter::repeat_n(queue, threads) {
+            let next = move || {
+                let (mut jobs, (sender, output)) = (jobs.lock().ok()?, sync_channel(PIECES_AHEAD));
+                let job = jobs.next()?;
+                queue.send(output).ok()?;
+                Some((job, sender))
+            };
+            scope.spawn(move || {
+                while let Some((job, sender)) = next() {
+                    let mut pipe = Pipe {
+                        piece: Vec::new(),
+                        sender,
+                        spare,
+                    };
+                    let outcome = work(job, &mut pipe);
+                    // If nobody listens any more, the next job is refused.
+                    let _ = pipe.sender.send(outcome.map(|()| pipe.piece));
+                }
+            });
+        }
+        for piece in outputs.into_iter().flatten() {
+            let mut piece = piece?;
+            out.write_all(&piece)?;
+            piece.clear();
+            if let Ok(mut spare) = spare.lock() {
+                spare.push(piece);
+            }
+        }
+        Ok(())
+    })
+}
