@@ -318,7 +318,8 @@ impl Flight {
         } else {
             op.control.write
         };
-        for (scoreboard, written) in [(op.control.read, false), (write, true)] {
+        let is_prompt = !op.open && write.is_none() && op.class.class().prompt;
+        for (scoreboard, written) in [(op.control.read, is_prompt), (write, true)] {
             let Some(index) = scoreboard else { continue };
             for pending in self
                 .pending
@@ -359,7 +360,8 @@ impl Flight {
         {
             // The predicate of a memory access is known with its address, and ptxas waits for it so.
             let is_early = !used.written
-                || !op.open && used.is_predicate() && op.class.class().memory.is_some();
+                || !op.open && used.is_predicate() && op.class.class().memory.is_some()
+                || is_prompt;
             let covers = bit(write) | if is_early { bit(op.control.read) } else { 0 };
             let used = Use { reuse: 0, ..used };
             self.add(Pending {

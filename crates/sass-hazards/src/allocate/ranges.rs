@@ -125,7 +125,7 @@ impl Allocator<'_> {
             let is_late = if has_codes {
                 op.variable
             } else {
-                op.class.class().name == "texture"
+                op.class.class().texture
             };
             let is_kept = |operand: &&Operand| {
                 has_written_codes && is_late && operand.place != Place::Guard

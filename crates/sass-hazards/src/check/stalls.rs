@@ -12,6 +12,24 @@ struct Stalls<'s> {
     short: Vec<(Dependence, u32)>,
 }
 
+/// Whether a load is issued and waited for between the two, which takes longer than arithmetic does.
+fn awaits_load(summary: &Summary, dependence: &Dependence) -> bool {
+    let (first, second) = (dependence.first.0, dependence.second.0);
+    let mut loading = 0;
+    dependence.entered == second
+        && dependence.last + 1 == second
+        && !dependence.first.1.class().class().matrix
+        && summary.ops[first + 1..=second].iter().any(|op| {
+            let waits = op.control.wait & loading != 0;
+            let signalled = op
+                .control
+                .write
+                .filter(|_| op.class.class().memory.is_some());
+            loading |= signalled.map_or(0, |index| 1 << index);
+            waits
+        })
+}
+
 impl Visitor for Stalls<'_> {
     #[inline]
     fn horizon(&self, used: &Use) -> u8 {
@@ -29,7 +47,7 @@ impl Visitor for Stalls<'_> {
     #[inline]
     fn visit(&mut self, dependence: &Dependence) -> u32 {
         let latency = dependence.latency(self.summary.model);
-        if dependence.distance < latency.least.into() {
+        if dependence.distance < latency.least.into() && !awaits_load(self.summary, dependence) {
             self.short.push((*dependence, latency.safe.into()));
         }
         0

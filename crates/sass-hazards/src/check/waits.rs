@@ -9,6 +9,9 @@ use crate::model::Hazard;
 use crate::summary::{Action, GROUP_SCOREBOARD, GuardCode, Op, SCOREBOARDS, Summary, Use, name};
 use crate::{Finding, Kernel, Rule};
 
+/// How far a wait is looked for, which keeps the search linear.
+const REACH: usize = 2048;
+
 struct Conflict {
     pending: Pending,
     at: usize,
@@ -45,7 +48,6 @@ fn is_certain(summary: &Summary, pending: &Pending) -> bool {
 /// stands in code that was jumped over on the way to `here`. Such a jump can be one that is taken
 /// only with the default, as in cuBLASLt's hand-scheduled kernels. That cannot be told.
 fn is_conditional(summary: &Summary, pending: &Pending, here: usize) -> bool {
-    const REACH: usize = 2048;
     let load = pending.at as usize;
     let is_default = |next: &Op| {
         next.guard.excludes(summary.ops[load].guard)
@@ -58,6 +60,21 @@ fn is_conditional(summary: &Summary, pending: &Pending, here: usize) -> bool {
         && (load + 1..here)
             .take(REACH)
             .any(|at| summary.ops[at].control.wait & pending.covers != 0)
+}
+
+/// Whether `pending` is a guarded load for the next round of a loop that has ended before `here`.
+/// Its guard may fail in the last round, as in cuBLAS's hand-scheduled kernels. That cannot be told.
+fn is_prefetch(summary: &Summary, pending: &Pending, here: usize) -> bool {
+    let (graph, load) = (&summary.graph, pending.at as usize);
+    let block = graph.block_at(load);
+    let mut before = summary.ops[graph.range(block).start..load]
+        .iter()
+        .rev()
+        .take(REACH);
+    summary.ops[load].guard != GuardCode::NONE
+        && graph.range(block).end <= here
+        && graph.successors(block).iter().any(|edge| edge.to == block)
+        && before.any(|op| op.control.wait & pending.covers != 0)
 }
 
 impl Forward for Waits<'_> {
@@ -95,7 +112,7 @@ impl Forward for Waits<'_> {
                 // nvdisasm gives some sources of texture instructions more registers than ptxas does.
                 let is_doubtful = hazard == Hazard::War
                     && used.first > pending.used.first
-                    && pending.used.port.class().class().name == "texture";
+                    && pending.used.port.class().class().texture;
                 // In a loop, a load of a constant writes what it wrote before.
                 let is_repeated = hazard == Hazard::Waw
                     && pending.at as usize == at
@@ -103,6 +120,7 @@ impl Forward for Waits<'_> {
                     && op.class.class().name == "ldc";
                 if is_doubtful
                     || is_repeated
+                    || hazard == Hazard::Waw && is_prefetch(summary, &pending, at)
                     || !is_certain(summary, &pending)
                     || is_conditional(summary, &pending, range.start)
                 {
@@ -135,22 +153,18 @@ impl Forward for Waits<'_> {
     }
 
     fn join(&mut self, edge: &Edge, from: &Flight, into: &mut Flight) -> bool {
-        // Threads pass a branch that tests only its guard where that guard fails.
-        let last = self
-            .summary
-            .graph
-            .range(edge.from)
-            .last()
-            .filter(|_| edge.kind == EdgeKind::Next);
-        let branch = last.filter(|&at| {
-            self.summary.ops[at].action == Action::Transfer && self.summary.uses(at).len() == 1
-        });
-        into.join(
-            &self.rules,
-            edge,
-            from,
-            branch.map_or(GuardCode::NONE, |at| self.summary.ops[at].guard),
-        )
+        let branch = self.summary.graph.range(edge.from).last();
+        let branch = branch.filter(|&at| self.summary.ops[at].action == Action::Transfer);
+        // Threads take a branch only where its guard holds, and pass one that tests nothing else
+        // only where it fails.
+        let failed = match (branch, edge.kind) {
+            (Some(at), EdgeKind::Jump) => self.summary.ops[at].guard.opposite(),
+            (Some(at), EdgeKind::Next) if self.summary.uses(at).len() == 1 => {
+                self.summary.ops[at].guard
+            }
+            _ => GuardCode::NONE,
+        };
+        into.join(&self.rules, edge, from, failed)
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Class {
     pub(crate) late_uniform: bool,
     pub(crate) switches: bool,
     pub(crate) drains: bool,
+    pub(crate) texture: bool,
+    pub(crate) prompt: bool,
     pub(crate) barrier: Barrier,
     /// The least stall that it is given, for the sake of effects that no register shows.
     pub stall: u8,
@@ -87,6 +89,8 @@ impl Class {
         late_uniform: false,
         switches: false,
         drains: false,
+        texture: false,
+        prompt: false,
         barrier: Barrier::None,
         stall: 0,
         memory: None,

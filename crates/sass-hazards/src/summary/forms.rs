@@ -33,7 +33,12 @@ impl Facts {
 
     fn of(instruction: &Instruction) -> Self {
         let (mnemonic, machine) = (instruction.mnemonic(), Machine::of(instruction.target()));
-        let has = |word| machine.has_flow_stack && instruction.has_word(word);
+        // A word of a part that the text leaves out does not count.
+        let has = |word| {
+            machine.has_flow_stack
+                && instruction.has_word(word)
+                && instruction.to_string().contains(word)
+        };
         let (names_condition, is_extended) = (
             has("CC"),
             machine.has_flow_stack

@@ -107,6 +107,15 @@ impl GuardCode {
         self.0 ^ other.0 == 1
     }
 
+    /// The guard that holds where this one fails, if there is one.
+    pub fn opposite(self) -> Self {
+        if self == Self::NONE {
+            self
+        } else {
+            Self(self.0 ^ 1)
+        }
+    }
+
     /// Whether all threads that pass `other` pass this too.
     #[inline]
     pub fn includes(self, other: Self) -> bool {
@@ -198,8 +207,13 @@ pub fn push_uses(instruction: &Instruction, facts: Facts, uses: &mut Vec<Use>) -
         push(CONDITION_CODE, 1, Role::ConditionCode, true, None);
     }
     if facts.has_predicate_set {
+        // `@!P2 R2P PR, RZ` clears P2 only where it is clear.
+        let is_zero = instruction.registers().next().is_none();
+        let kept = instruction.guard().filter(|guard| guard.negated && is_zero);
         for (register, written) in predicate_set(instruction) {
-            push(register, 1, Role::Plain, written, None);
+            if !written || kept.is_none_or(|guard| guard.register != register) {
+                push(register, 1, Role::Plain, written, None);
+            }
         }
     }
     guard

@@ -20,6 +20,8 @@ use rows::Seen;
 pub const PROOFS: u64 = 4;
 /// A stall of this length is never just a unit's rate of issue.
 const TELLING_STALL: u8 = 3;
+/// Outside the tensor cores, few results but predicates take longer than this.
+const LONG_STALL: u32 = 10;
 /// How often each distance was seen.
 #[derive(Clone)]
 struct Counts([u64; LONGEST_LATENCY as usize]);
@@ -135,9 +137,15 @@ fn proofs(corpus: &[Kernel], distances: &FxHashMap<Key, Counts>) -> FxHashMap<Ke
         tight.sort_by_key(|dependence| dependence.second.0);
         let mut proved = Vec::new();
         for reasons in tight.chunk_by(|one, other| one.second.0 == other.second.0) {
-            // A result explains a stall better than an overwrite does.
-            let best = reasons.iter().map(|reason| reason.hazard).min();
-            let reasons = || reasons.iter().filter(|reason| Some(reason.hazard) == best);
+            // A result explains a stall better than an overwrite does, and a predicate a long one.
+            let rank = |reason: &Dependence| {
+                (
+                    reason.hazard,
+                    reason.distance > LONG_STALL && reason.register.file == File::General,
+                )
+            };
+            let best = reasons.iter().map(rank).min();
+            let reasons = || reasons.iter().filter(|reason| Some(rank(reason)) == best);
             let Some(one) = reasons().find(|reason| is_evidence(reason)) else {
                 continue;
             };
