@@ -46,6 +46,8 @@ use std::io::Write;
 pub use check::{CheckOptions, Checked, Cited, Drawing, Finding};
 pub use error::{Error, Result};
 #[cfg(feature = "nvidia")]
+pub use gpuasm_asfermi as asfermi;
+#[cfg(feature = "nvidia")]
 pub use gpuasm_cubin as cubin;
 #[cfg(feature = "nvidia")]
 pub use gpuasm_fatbin as fatbin;

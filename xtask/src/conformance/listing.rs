@@ -56,7 +56,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// What `cuobjdump -sass` prints. It is slow, so that is kept.
-fn vendor_listing(cubin: &Cubin) -> Result<String> {
+pub(super) fn vendor_listing(cubin: &Cubin) -> Result<String> {
     let mut cuobjdump = nvidia::command("cuobjdump", cubin.sm)?;
     let key = cache::key((fs::read(&cubin.path)?, cuobjdump.get_program()));
     let path = cache::file(&format!("listings/{key}.zst"), || {

@@ -5,10 +5,12 @@ mod edits;
 mod listing;
 mod rebuild;
 mod scratch;
+mod vectors;
 mod words;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -26,6 +28,7 @@ const STEPS: &[(&str, Step)] = &[
     ("rebuild", rebuild::run),
     ("listing", listing::run),
     ("words", words::run),
+    ("vectors", vectors::run),
     ("edits", edits::run),
     ("scratch", scratch::run),
     ("containers", containers::run),
@@ -51,6 +54,9 @@ pub struct Options {
     /// Take only cubins for this number, such as 90
     #[arg(long)]
     sm: Option<u32>,
+    /// A folder with sm_20.tsv and sm_30.tsv, which hold words and cuobjdump's text for them
+    #[arg(long, value_name = "DIR")]
+    vectors: Option<PathBuf>,
 }
 
 pub fn run(options: &Options) -> Result<()> {

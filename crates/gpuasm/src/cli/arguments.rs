@@ -37,6 +37,17 @@ pub enum Command {
     Extract(Extract),
     /// Replace kernels in a binary
     Patch(Patch),
+    /// Assemble for sm_20, sm_21 or sm_30 with asfermi's flags and source dialect
+    #[cfg(feature = "nvidia")]
+    #[command(
+        override_usage = super::asfermi::USAGE,
+        after_help = super::asfermi::FLAGS,
+        arg_required_else_help = true
+    )]
+    Asfermi {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true, hide = true)]
+        arguments: Vec<std::ffi::OsString>,
+    },
     /// Print a script that completes these commands in a shell
     Completions {
         /// The shell

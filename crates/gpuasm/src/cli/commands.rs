@@ -24,6 +24,8 @@ pub fn run(command: Command) -> Result<u8> {
         Command::Info(arguments) => info(arguments)?,
         Command::Extract(arguments) => extract(arguments)?,
         Command::Patch(arguments) => patch(arguments)?,
+        #[cfg(feature = "nvidia")]
+        Command::Asfermi { arguments } => super::asfermi::run(&arguments)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "gpuasm", &mut script);
@@ -33,7 +35,7 @@ pub fn run(command: Command) -> Result<u8> {
     Ok(SUCCESS)
 }
 
-fn open(path: &Path) -> Result<Input<'static>> {
+pub fn open(path: &Path) -> Result<Input<'static>> {
     if is_standard(path) {
         Input::read("<stdin>", io::stdin().lock())
     } else {
@@ -41,7 +43,7 @@ fn open(path: &Path) -> Result<Input<'static>> {
     }
 }
 
-fn warn(warnings: &[Report]) {
+pub fn warn(warnings: &[Report]) {
     for warning in warnings {
         tell(format_args!("{warning}\n"));
     }
@@ -185,7 +187,7 @@ fn patch(arguments: Patch) -> Result<()> {
     })
 }
 
-fn refuse_terminal(path: &Path) -> Result<()> {
+pub fn refuse_terminal(path: &Path) -> Result<()> {
     if output::is_terminal(path) {
         return Err(Error::Usage(
             "a binary is not written to a terminal: name a file with -o".into(),

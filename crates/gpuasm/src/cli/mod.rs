@@ -1,6 +1,8 @@
 //! The command line. It is part of the library so that the Python package can install it too.
 
 mod arguments;
+#[cfg(feature = "nvidia")]
+mod asfermi;
 mod commands;
 mod output;
 mod progress;
