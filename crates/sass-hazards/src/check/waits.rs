@@ -107,7 +107,7 @@ impl Forward for Waits<'_> {
                         || too_soon.contains(&(pending.at as usize))
                 });
             }
-            let known = conflicts.len();
+            let (known, mut skipped) = (conflicts.len(), Vec::new());
             flight.conflicts(summary, at, |&pending, &used, hazard| {
                 // nvdisasm gives some sources of texture instructions more registers than ptxas does.
                 let is_doubtful = hazard == Hazard::War
@@ -120,11 +120,13 @@ impl Forward for Waits<'_> {
                     && op.class.class().name == "ldc";
                 if is_doubtful
                     || is_repeated
-                    || hazard == Hazard::Waw && is_prefetch(summary, &pending, at)
                     || !is_certain(summary, &pending)
                     || is_conditional(summary, &pending, range.start)
                 {
                     return;
+                }
+                if hazard == Hazard::Waw && is_prefetch(summary, &pending, at) {
+                    return skipped.push(pending.at);
                 }
                 let busy = flight
                     .pending
@@ -138,6 +140,9 @@ impl Forward for Waits<'_> {
                     busy,
                 });
             });
+            if !skipped.is_empty() {
+                flight.retain(|pending| !skipped.contains(&pending.at));
+            }
             // One mend serves all that follows from it.
             if let new @ [_, ..] = &conflicts[known..] {
                 let mended = new.iter().fold(0, |mask, conflict| {

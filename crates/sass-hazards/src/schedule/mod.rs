@@ -121,6 +121,7 @@ fn reuse_flags(summary: &Summary, at: usize) -> u8 {
     let shares_cache = op.class == next.class && op.class.class().reuse && !op.variable;
     if !shares_cache
         || op.control.yields
+        || op.control.stall == 0
         || next.control.wait != 0
         || !op.guard.includes(next.guard)
     {

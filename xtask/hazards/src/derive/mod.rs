@@ -40,6 +40,12 @@ impl Counts {
             .unwrap_or(self.0.len())
     }
 
+    /// The most common distance, or 0 if none is common.
+    fn habit(&self) -> usize {
+        let common = (0..self.0.len()).filter(|&distance| self.0[distance] >= PROOFS);
+        common.max_by_key(|&distance| self.0[distance]).unwrap_or(0)
+    }
+
     /// The shortest distance that is not rare beside the next. A rare one may hold for one operand only.
     fn usual(&self) -> usize {
         let shortest = self.shortest();
@@ -62,9 +68,21 @@ fn key(dependence: &Dependence) -> Key {
     )
 }
 
-/// A write after a write shows nothing if a read between them kept them apart.
-fn is_evidence(dependence: &Dependence) -> bool {
-    dependence.certain && !(dependence.hazard == Hazard::Waw && dependence.was_read)
+/// A write after a write shows nothing if a read between them kept them apart. Nor does a distance
+/// with a wait in it, as ptxas may count on the time that the wait takes.
+fn is_evidence(kernel: &Kernel, dependence: &Dependence) -> bool {
+    let waits = || {
+        let between = &kernel.code[dependence.first.0 + 1..=dependence.second.0];
+        let mut between = between.iter().flatten();
+        between.any(|instruction| instruction.control().wait != 0)
+    };
+    let is_signalled = || {
+        kernel.code[dependence.first.0]
+            .is_some_and(|first| first.control().write.or(first.control().read).is_some())
+    };
+    dependence.certain
+        && !(dependence.hazard == Hazard::Waw && dependence.was_read)
+        && (!waits() || is_signalled())
 }
 
 /// The text of the model that `corpus` shows for target `sm`.
@@ -76,14 +94,24 @@ pub fn model(sm: u32, corpus: &mut [Kernel]) -> String {
         FxHashMap::<Key, Counts>::default(),
         FxHashMap::<Key, u32>::default(),
     );
+    let mut adjacent = FxHashMap::<Key, Counts>::default();
     for kernel in &*corpus {
+        let mut neighbours = Vec::new();
         dependences(kernel, |dependence| {
             let near = nearest.entry(key(dependence)).or_insert(u32::MAX);
             *near = dependence.distance.min(*near);
-            if is_evidence(dependence) {
+            if is_evidence(kernel, dependence) {
+                let is_next = dependence.first.0 + 1 == dependence.second.0;
+                neighbours
+                    .extend((is_next && dependence.hazard == Hazard::Raw).then_some(*dependence));
                 distances.entry(key(dependence)).or_default().0[dependence.distance as usize] += 1;
             }
         });
+        for own in neighbours.chunk_by(|one, other| one.first.0 == other.first.0) {
+            if own.iter().all(|other| key(other) == key(&own[0])) {
+                adjacent.entry(key(&own[0])).or_default().0[own[0].distance as usize] += 1;
+            }
+        }
     }
     let proofs = proofs(corpus, &distances);
     let mut rows = BTreeMap::<_, Vec<_>>::new();
@@ -96,6 +124,9 @@ pub fn model(sm: u32, corpus: &mut [Kernel]) -> String {
             second,
             shortest: nearest[&(hazard, file, first, second)] as usize,
             usual: counts.usual(),
+            habit: adjacent
+                .get(&(hazard, file, first, second))
+                .map_or(0, Counts::habit),
             times: counts.0[counts.shortest()],
             proofs,
             published: published(sm, (hazard, file, first, second)),
@@ -146,7 +177,7 @@ fn proofs(corpus: &[Kernel], distances: &FxHashMap<Key, Counts>) -> FxHashMap<Ke
             };
             let best = reasons.iter().map(rank).min();
             let reasons = || reasons.iter().filter(|reason| Some(rank(reason)) == best);
-            let Some(one) = reasons().find(|reason| is_evidence(reason)) else {
+            let Some(one) = reasons().find(|reason| is_evidence(kernel, reason)) else {
                 continue;
             };
             let is_stalled = kernel.code[one.last].is_some_and(|last| {
@@ -154,7 +185,11 @@ fn proofs(corpus: &[Kernel], distances: &FxHashMap<Key, Counts>) -> FxHashMap<Ke
                     && last.control().stall >= TELLING_STALL.min(one.distance.max(2) as u8)
             });
             if is_stalled && reasons().all(|other| other.first.0 == one.first.0) {
-                proved.extend(reasons().filter(|reason| is_evidence(reason)).map(key));
+                proved.extend(
+                    reasons()
+                        .filter(|reason| is_evidence(kernel, reason))
+                        .map(key),
+                );
             }
         }
         proved.sort_unstable();

@@ -15,6 +15,8 @@ pub struct Seen {
     pub second: Port,
     pub shortest: usize,
     pub usual: usize,
+    /// What ptxas mostly leaves where the second follows the first at once. 0 if that is rare.
+    pub habit: usize,
     pub times: u64,
     pub proofs: u64,
     /// What others have measured, and who.
@@ -199,6 +201,9 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
             };
             let (mut safe, mut origin) =
                 (seen.usual, format!("  # {} {}", seen.times, seen.proofs));
+            if seen.second.class().class().stall == 0 {
+                safe = safe.max(seen.habit);
+            }
             if let Some((cycles, source)) = seen.published {
                 safe = safe.max(cycles);
                 origin += &format!("; {cycles} in {source}");
