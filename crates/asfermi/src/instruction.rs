@@ -46,12 +46,12 @@ pub fn encode(text: &str, place: &Place, notes: &mut Notes) -> Result<u64> {
         .iter()
         .any(|operand| operand.kind == Kind::Label);
     let address = place.offset + if has_label { place.base } else { 0 };
-    let can_negate = parts
+    let has_choice = parts
         .operands
         .iter()
-        .any(|operand| operand.negated.is_some());
-    let negated = can_negate.then(|| parts.parse(target, address, true).ok());
-    let instruction = match negated.flatten() {
+        .any(|operand| operand.preferred.is_some());
+    let preferred = has_choice.then(|| parts.parse(target, address, true).ok());
+    let instruction = match preferred.flatten() {
         Some(instruction) => instruction,
         None => parts.parse(target, address, false)?,
     };
@@ -115,7 +115,7 @@ impl<'t> Parts<'t> {
 
     /// Fills in what asfermi lets a source leave out, and returns the target whose spelling is asfermi's.
     ///
-    /// It spells these instructions in one way for all targets, and their words are the same on all.
+    /// That is another only where asfermi writes the same word for all targets.
     fn adapt(&mut self, target: Target) -> Target {
         let always = || Operand::new(self.head, "PT", Kind::Predicate);
         match &*self.mnemonic {
@@ -150,11 +150,15 @@ impl<'t> Parts<'t> {
                     self.modifiers[second].replace_range(1.., "16");
                 }
             }
-            "SHL" => {
-                self.modifiers.retain(|modifier| modifier != "U32");
-                return known_target(30);
+            "SHL" | "SHR" => {
+                if self.mnemonic == "SHL" {
+                    self.modifiers.retain(|name| name != "U32");
+                }
+                for name in self.modifiers.iter_mut().filter(|name| *name == "W") {
+                    *name = "WRAP".into();
+                }
             }
-            "SHR" | "SCHI" => return known_target(30),
+            "SCHI" => return known_target(30),
             "BAR" if self.modifiers.first().is_some_and(|first| first == "RED") => {
                 return known_target(20);
             }
@@ -178,7 +182,7 @@ impl<'t> Parts<'t> {
         };
         for term in terms {
             term.text.remove(0);
-            term.negated = None;
+            term.preferred = None;
         }
         let precedes = |name: &&String| {
             INTEGER_TYPES.contains(&name.as_str()) || ["UD", "HI"].contains(&name.as_str())
@@ -207,7 +211,7 @@ impl<'t> Parts<'t> {
         first
     }
 
-    fn parse(&self, target: Target, address: u64, negate: bool) -> Result<Instruction> {
+    fn parse(&self, target: Target, address: u64, prefer: bool) -> Result<Instruction> {
         let (mut text, mut origins) = (String::new(), Vec::<(Range<usize>, &str)>::new());
         let mut add = |before: &str, spelled: &str, written| {
             text += before;
@@ -223,9 +227,9 @@ impl<'t> Parts<'t> {
             .for_each(|modifier| add(".", modifier, self.head));
         for (index, operand) in self.operands.iter().enumerate() {
             let spelled = operand
-                .negated
+                .preferred
                 .as_ref()
-                .filter(|_| negate)
+                .filter(|_| prefer)
                 .unwrap_or(&operand.text);
             add(
                 if index == 0 { " " } else { ", " },

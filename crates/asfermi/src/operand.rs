@@ -16,8 +16,9 @@ const SHORT_BITS: u32 = 20;
 pub struct Operand<'t> {
     pub written: &'t str,
     pub text: String,
-    /// For a negative immediate, the spelling that sets the bit which negates the operand, as asfermi does where there is one.
-    pub negated: Option<String>,
+    /// A spelling to use if the instruction takes it. For a negative immediate it sets the bit that
+    /// negates the operand, as asfermi does where there is one.
+    pub preferred: Option<String>,
     pub kind: Kind,
 }
 
@@ -45,7 +46,7 @@ impl<'t> Operand<'t> {
         Self {
             written,
             text: text.into(),
-            negated: None,
+            preferred: None,
             kind,
         }
     }
@@ -113,16 +114,25 @@ impl<'t> Operand<'t> {
         };
         let absolute = if bar.is_empty() { "" } else { ".ABS" };
         let suffixed = |suffix| format!("{value}{suffix}{absolute}");
-        let (text, negated) = match (sign, number) {
+        let (text, preferred) = match (sign, number) {
             ("-", Number::Integer(_)) if bar.is_empty() => {
                 (format!("-{value}"), Some(suffixed(".NEG")))
+            }
+            // A short immediate may be written with its sign extended.
+            ("", Number::Integer(0xfff8_0000..))
+                if immediate != Immediate::Long && bar.is_empty() =>
+            {
+                (
+                    format!("{:#x}", number.bits() % (1 << SHORT_BITS)),
+                    Some(value),
+                )
             }
             ("-", _) => (suffixed(".NEG"), None),
             ("~", _) => (suffixed(".INV"), None),
             _ => (suffixed(""), None),
         };
         Ok(Self {
-            negated,
+            preferred,
             ..Self::new(written, text, Kind::Immediate)
         })
     }
