@@ -22,6 +22,8 @@ pub(crate) struct File<'t> {
     /// The `.include` that first brought this file in.
     included_at: Option<Span>,
     line_starts: OnceLock<Vec<usize>>,
+    /// How many characters stand before each multiple of [`BLOCK`] bytes, for columns in long lines.
+    characters: OnceLock<Vec<usize>>,
 }
 
 /// Text made from other text: a macro's body with its arguments, or a line without its comments.
@@ -93,6 +95,7 @@ impl<'t> Sources<'t> {
             text,
             included_at,
             line_starts: OnceLock::new(),
+            characters: OnceLock::new(),
         };
         Ok(self.files[self.files.push(file)].content())
     }
@@ -227,13 +230,36 @@ impl File<'_> {
             std::iter::once(0).chain(after_newlines).collect()
         });
         let line = starts.partition_point(|&start| start <= offset);
-        let column = text[starts[line - 1]..offset].chars().count() + 1;
+        let column = match starts[line - 1] {
+            start if offset - start < BLOCK => characters(&text.as_bytes()[start..offset]) + 1,
+            start => self.characters_before(offset) - self.characters_before(start) + 1,
+        };
         Location {
             file: self.name.clone(),
             line,
             column,
         }
     }
+
+    fn characters_before(&self, offset: usize) -> usize {
+        let bytes = self.content().as_bytes();
+        let before = self.characters.get_or_init(|| {
+            let sums = bytes.chunks(BLOCK).scan(0, |sum, block| {
+                *sum += characters(block);
+                Some(*sum)
+            });
+            std::iter::once(0).chain(sums).collect()
+        });
+        before[offset / BLOCK] + characters(&bytes[offset / BLOCK * BLOCK..offset])
+    }
+}
+
+/// No report looks further than this to either side of its place.
+const BLOCK: usize = 1024;
+
+/// The characters of UTF-8 that start in `bytes`.
+fn characters(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|&&byte| byte & 0xc0 != 0x80).count()
 }
 
 fn range_in(text: &str, span: Span) -> Option<std::ops::Range<usize>> {
@@ -244,12 +270,14 @@ fn range_in(text: &str, span: Span) -> Option<std::ops::Range<usize>> {
     })
 }
 
-/// The line of `text` that holds `offset`, without its line ending.
+/// The line of `text` that holds `offset`, without its line ending. Of a very long one, a part.
 pub(crate) fn line_around(text: &str, offset: usize) -> &str {
-    let start = text[..offset].rfind('\n').map_or(0, |at| at + 1);
-    let end = text[offset..]
-        .find('\n')
-        .map_or(text.len(), |at| offset + at);
+    let first = text.floor_char_boundary(offset.saturating_sub(BLOCK));
+    let last = text.ceil_char_boundary(offset + BLOCK);
+    let start = text[first..offset]
+        .rfind('\n')
+        .map_or(first, |at| first + at + 1);
+    let end = text[offset..last].find('\n').map_or(last, |at| offset + at);
     text[start..end].trim_end_matches('\r')
 }
 

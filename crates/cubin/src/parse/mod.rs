@@ -13,7 +13,7 @@ mod registers;
 mod variables;
 
 use gpuasm_sass::Target;
-use gpuasm_syntax::limits::MAX_ERRORS;
+use gpuasm_syntax::limits::{MAX_ERRORS, MAX_FUNCTIONS};
 use gpuasm_syntax::{Diagnostic, Dialect, Place, Reader, Result, Sources, Span, Statement};
 use rayon::prelude::*;
 
@@ -152,6 +152,11 @@ impl<'a> Parser<'_, 'a> {
         directive: Option<&'a str>,
         user: &'a str,
     ) -> Result<()> {
+        if self.drafts.len() == MAX_FUNCTIONS {
+            self.reader.stop();
+            let message = format!("the source passes the limit of {MAX_FUNCTIONS} functions");
+            return Err(Diagnostic::error(user, message));
+        }
         let number = self.drafts.len() as u32;
         if directive.is_some() {
             self.reader.open_label_scope();

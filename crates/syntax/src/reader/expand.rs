@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Frame, FrameKind, Reader};
 use crate::cursor::name_length;
-use crate::limits::{MAX_EXPANDED_BYTES, MAX_EXPANSION_DEPTH, MAX_EXPANSIONS, MAX_INCLUDE_DEPTH};
+use crate::limits::{
+    MAX_EXPANDED_BYTES, MAX_EXPANDED_STATEMENTS, MAX_EXPANSION_DEPTH, MAX_EXPANSIONS,
+    MAX_INCLUDE_DEPTH,
+};
 use crate::macros::{Macro, Parameter, Substitution, argument};
 use crate::{Cursor, Diagnostic, Result};
 
@@ -246,6 +249,16 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// A statement of three bytes can cost an assembler a hundred, so the text alone is no measure.
+    #[inline]
+    pub(super) fn charge_statement(&mut self, text: &'a str) -> Result<()> {
+        self.expanded_statements += 1;
+        if self.expanded_statements > MAX_EXPANDED_STATEMENTS {
+            return self.charge(text, 0, 0);
+        }
+        Ok(())
+    }
+
     /// Counts work against the limits before it is done.
     fn charge(&mut self, at: &'a str, expansions: u64, bytes: u64) -> Result<()> {
         self.expansions = self.expansions.saturating_add(expansions);
@@ -254,6 +267,8 @@ impl<'a> Reader<'a> {
             format!("{MAX_EXPANSIONS} expansions")
         } else if self.expanded_bytes > MAX_EXPANDED_BYTES {
             format!("{} MiB of text", MAX_EXPANDED_BYTES >> 20)
+        } else if self.expanded_statements > MAX_EXPANDED_STATEMENTS {
+            format!("{MAX_EXPANDED_STATEMENTS} statements")
         } else {
             return Ok(());
         };

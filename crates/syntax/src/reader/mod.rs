@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::conditions::Conditions;
 use crate::cursor::name_length;
+use crate::limits::MAX_FINDINGS;
 use crate::macros::{Expansion, Macro};
 use crate::sources::{Piece, Store};
 use crate::symbols::Definition;
@@ -93,6 +94,7 @@ pub struct Reader<'a> {
     macro_calls: u64,
     expansions: u64,
     expanded_bytes: u64,
+    expanded_statements: u64,
     scratch: Expansion,
     warnings: Vec<Diagnostic>,
 }
@@ -126,6 +128,7 @@ impl<'a> Reader<'a> {
             macro_calls: 0,
             expansions: 0,
             expanded_bytes: 0,
+            expanded_statements: 0,
             scratch: Expansion::default(),
             warnings: Vec::new(),
         }
@@ -142,6 +145,9 @@ impl<'a> Reader<'a> {
                 },
                 text => text,
             };
+            if !self.outer_frames.is_empty() {
+                self.charge_statement(text)?;
+            }
             if let Some(statement) = self.statement(text)? {
                 return Ok(Some(statement));
             }
@@ -387,7 +393,9 @@ impl<'a> Reader<'a> {
                 if kind.starts_with(".err") {
                     return Err(Diagnostic::error(name, message));
                 }
-                self.warnings.push(Diagnostic::warning(name, message));
+                if self.warnings.len() < MAX_FINDINGS {
+                    self.warnings.push(Diagnostic::warning(name, message));
+                }
             }
             _ => return Ok(Some(Statement::Directive { name, arguments })),
         }
