@@ -30,6 +30,7 @@ mod check;
 #[doc(hidden)]
 pub mod cli;
 mod draw;
+pub mod edit;
 mod error;
 mod info;
 mod input;
@@ -39,6 +40,7 @@ mod options;
 #[cfg(feature = "nvidia")]
 #[path = "ptx.rs"]
 mod ptx_file;
+pub mod tree;
 mod vendor;
 
 use std::io::Write;
@@ -86,6 +88,23 @@ pub fn disassemble(
     options: &DisassembleOptions,
     out: &mut dyn Write,
 ) -> Result<Vec<Report>> {
+    vendor_to_read(input, options)?.disassemble(input, options, out)
+}
+
+/// Writes a line of JSON for each instruction of a binary: its [`Tree`](tree::Tree). Returns any
+/// warnings. The option `listing` means nothing here.
+pub fn write_trees(
+    input: &Input,
+    options: &DisassembleOptions,
+    out: &mut dyn Write,
+) -> Result<Vec<Report>> {
+    vendor_to_read(input, options)?.write_trees(input, options, out)
+}
+
+fn vendor_to_read(
+    input: &Input,
+    options: &DisassembleOptions,
+) -> Result<&'static dyn vendor::Vendor> {
     let vendor = match &options.selection.arch {
         Some(arch) if options.raw => vendor::of_target(arch)?,
         None if options.raw => {
@@ -98,7 +117,7 @@ pub fn disassemble(
     if options.raw && !options.selection.kernels.is_empty() {
         return Err(Error::usage("bare code has no kernels to select"));
     }
-    vendor.disassemble(input, options, out)
+    Ok(vendor)
 }
 
 /// Assembles one source into a binary, or several into one that holds them all.

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::draw::Picture;
+use crate::tree::Tree;
 use crate::{
     AssembleOptions, CheckOptions, Checked, DisassembleOptions, Error, Info, Input, Output, Report,
     Result, Selection, Sink,
@@ -34,6 +35,20 @@ pub(crate) trait Vendor: Sync {
         options: &DisassembleOptions,
         out: &mut dyn Write,
     ) -> Result<Vec<Report>>;
+    fn write_trees(
+        &self,
+        input: &Input,
+        options: &DisassembleOptions,
+        out: &mut dyn Write,
+    ) -> Result<Vec<Report>>;
+    /// The tree of a line of source.
+    fn tree_of(&self, line: &str, arch: &str) -> Result<Tree>;
+    /// Whether two lines of source are known to compute the same in either order.
+    fn are_independent(&self, _lines: [&str; 2], _arch: &str) -> Result<bool> {
+        Err(Error::usage(
+            "only in SASS can independent instructions be told",
+        ))
+    }
     fn assemble(&self, sources: &[Input], options: &AssembleOptions) -> Result<Output>;
     fn info(&self, input: &Input, selection: &Selection) -> Result<Info>;
     fn extract(&self, input: &Input, selection: &Selection, sink: &Sink) -> Result<()>;

@@ -5,6 +5,7 @@ mod info;
 mod library;
 mod ordered;
 mod patch;
+mod tree;
 
 use std::io::Write;
 
@@ -14,6 +15,7 @@ use gpuasm_syntax::Sources;
 pub(crate) use self::info::describe;
 use self::library::{visit, write_each};
 use crate::draw::Picture;
+use crate::tree::Tree;
 use crate::vendor::Vendor;
 use crate::{
     AssembleOptions, CheckOptions, Checked, Contents, DisassembleOptions, Error, Format, Info,
@@ -86,6 +88,19 @@ impl Vendor for Amd {
             (count > 1 && !options.listing && options.selection.kernels.is_empty())
                 .then(|| input.warning(advice)),
         ))
+    }
+
+    fn write_trees(
+        &self,
+        input: &Input,
+        options: &DisassembleOptions,
+        out: &mut dyn Write,
+    ) -> Result<Vec<Report>> {
+        tree::write(input, options, out)
+    }
+
+    fn tree_of(&self, line: &str, arch: &str) -> Result<Tree> {
+        tree::of_line(line, arch)
     }
 
     fn assemble(&self, inputs: &[Input], options: &AssembleOptions) -> Result<Output> {

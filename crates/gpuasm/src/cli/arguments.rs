@@ -65,6 +65,9 @@ pub struct Dis {
     /// Print the vendor's listing, with addresses and encodings
     #[arg(long)]
     pub listing: bool,
+    /// Print the syntax tree of each instruction as a line of JSON
+    #[arg(long, conflicts_with = "listing")]
+    pub json: bool,
     /// The file is bare code with no container
     #[arg(long, requires = "arch", conflicts_with = "kernel")]
     pub raw: bool,

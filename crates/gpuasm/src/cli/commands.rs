@@ -59,7 +59,10 @@ fn dis(arguments: Dis) -> Result<()> {
         listing: arguments.listing,
         raw: arguments.raw,
     };
-    let write = |out: &mut dyn Write| crate::disassemble(&input, &options, out);
+    let write = |out: &mut dyn Write| match arguments.json {
+        true => crate::write_trees(&input, &options, out),
+        false => crate::disassemble(&input, &options, out),
+    };
     warn(&output::file(&arguments.output, None, write)?);
     Ok(())
 }

@@ -10,6 +10,7 @@ mod fatbin_text;
 mod info;
 mod library;
 mod patch;
+mod tree;
 
 use std::io::Write;
 
@@ -20,6 +21,7 @@ use gpuasm_sass::Target;
 pub(crate) use self::info::describe;
 use self::library::Library;
 use crate::draw::Picture;
+use crate::tree::Tree;
 use crate::vendor::Vendor;
 use crate::{
     AssembleOptions, CheckOptions, Checked, DisassembleOptions, Error, Info, Input, Output, Report,
@@ -56,6 +58,30 @@ impl Vendor for Nvidia {
         out: &mut dyn Write,
     ) -> Result<Vec<Report>> {
         disassemble::disassemble(input, options, out)
+    }
+
+    fn write_trees(
+        &self,
+        input: &Input,
+        options: &DisassembleOptions,
+        out: &mut dyn Write,
+    ) -> Result<Vec<Report>> {
+        tree::write(input, options, out)
+    }
+
+    fn tree_of(&self, line: &str, arch: &str) -> Result<Tree> {
+        tree::of_line(line, arch)
+    }
+
+    fn are_independent(&self, lines: [&str; 2], arch: &str) -> Result<bool> {
+        let target = target_named(arch)?;
+        // A tag ties its instruction to something outside the line.
+        let instruction = |line: &str| match &gpuasm_sass::syntax::parse_line(line).ok()?[..] {
+            [statement] if !line.contains("; .") => statement.instruction(target).ok(),
+            _ => None,
+        };
+        let both = instruction(lines[0]).zip(instruction(lines[1]));
+        Ok(both.is_some_and(|(first, second)| gpuasm_sass_hazards::are_independent(first, second)))
     }
 
     fn assemble(&self, sources: &[Input], options: &AssembleOptions) -> Result<Output> {

@@ -22,6 +22,8 @@ pub struct Function<'a> {
     pub target: Target,
     /// Its bytes.
     pub code: &'a [u8],
+    /// The address of its first byte.
+    pub address: u64,
     /// The index of its section, and where it starts there.
     pub(crate) place: (usize, usize),
     pub(crate) resources: Option<Resources>,
@@ -66,6 +68,7 @@ impl<'a> Function<'a> {
             name: b".text",
             target,
             code,
+            address: 0,
             place: (0, 0),
             resources: None,
         }
@@ -222,6 +225,7 @@ impl CodeObject<'_> {
                 .filter(|(_, rest)| size != 0 && is_padding(rest));
             if !code.is_empty() || descriptor.is_some() {
                 functions.push(Function {
+                    address: sections[place.0].address.wrapping_add(place.1 as u64),
                     name,
                     target: descriptor.map_or(usual, sized),
                     code: cut.map_or(code, |(code, _)| code),

@@ -1,5 +1,6 @@
 //! Finds the statements among the lines of a listing.
 
+use std::collections::VecDeque;
 use std::fmt;
 
 use gpuasm_sass_engine::Extras;
@@ -43,25 +44,38 @@ pub fn parse_line(line: &str) -> Result<Vec<Statement>, ListingError> {
             message: "expected an instruction".into(),
         });
     }
-    Ok(reader.statements)
+    Ok(reader.statements.into())
 }
 
 /// The statements of a whole listing. A line is code if it starts with an address or has a `;`;
 /// headers, directives and data are passed over.
 pub fn parse_listing(text: &str) -> Result<Vec<Statement>, ListingError> {
+    statements(text).collect()
+}
+
+/// The same one at a time, for listings whose trees would not fit into memory. A line that cannot
+/// be read gives an error, and the reading goes on after it.
+pub fn statements(text: &str) -> impl Iterator<Item = Result<Statement, ListingError>> {
+    let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
     let mut reader = Reader::default();
-    (1..)
-        .zip(text.trim_start_matches('\u{feff}').lines())
-        .try_for_each(|(number, line)| reader.line(number, line, false))?;
-    Ok(reader.statements)
+    std::iter::from_fn(move || {
+        while reader.statements.is_empty() {
+            let (number, line) = lines.next()?;
+            if let Err(error) = reader.line(number, line, false) {
+                return Some(Err(error));
+            }
+        }
+        reader.statements.pop_front().map(Ok)
+    })
 }
 
 #[derive(Default)]
 struct Reader {
-    statements: Vec<Statement>,
+    statements: VecDeque<Statement>,
     function: Option<String>,
     labels: Vec<String>,
-    is_in_pair: bool,
+    /// The place that the next statement has in a pair.
+    paired: Option<Paired>,
 }
 
 /// `line` with its comments blanked out, so that places stay, and the address in the first of them.
@@ -117,8 +131,11 @@ impl Reader {
         }
         while !rest.is_empty() && !rest.starts_with('.') {
             if let Some(after) = rest.strip_prefix(['{', '}', ';']) {
-                self.is_in_pair =
-                    rest.starts_with('{') || (self.is_in_pair && rest.starts_with(';'));
+                match rest.as_bytes()[0] {
+                    b'{' => self.paired = Some(Paired::First),
+                    b'}' => self.paired = None,
+                    _ => {}
+                }
                 rest = after.trim_start();
                 continue;
             }
@@ -140,10 +157,6 @@ impl Reader {
         let mut extras = Extras::default();
         let start = extras.read_prefixes(text, &mut ())?;
         let (tokens, end) = untargeted_tokens(text, start, &mut Anywhere)?;
-        let is_second = self
-            .statements
-            .last()
-            .is_some_and(|last| last.paired == Some(Paired::First));
         // Braces in a trailer, as in `&req={0}`, come in pairs.
         let mut depth = 0;
         let ends = |letter| {
@@ -153,6 +166,9 @@ impl Reader {
         let length = text[end..]
             .find(ends)
             .map_or(text.len(), |length| end + length);
+        let closes_pair = text[length..]
+            .trim_start_matches([';', ' ', '\t'])
+            .starts_with('}');
         let mut statement = Statement {
             function: self.function.clone(),
             labels: std::mem::take(&mut self.labels),
@@ -161,11 +177,7 @@ impl Reader {
             schedule: extras.schedule,
             guard: extras.guard.map(|(guard, _)| guard),
             trailer: text[end..length].trim().into(),
-            paired: self.is_in_pair.then_some(if is_second {
-                Paired::Second
-            } else {
-                Paired::First
-            }),
+            paired: self.paired.or(closes_pair.then_some(Paired::Second)),
             ..Statement::default()
         };
         Cursor {
@@ -173,7 +185,8 @@ impl Reader {
             tokens: &tokens,
         }
         .instruction(&mut statement)?;
-        self.statements.push(statement);
+        self.paired = (self.paired == Some(Paired::First)).then_some(Paired::Second);
+        self.statements.push_back(statement);
         Ok(length)
     }
 }

@@ -16,7 +16,7 @@ mod listing;
 mod operands;
 mod print;
 
-pub use listing::{ListingError, parse_line, parse_listing};
+pub use listing::{ListingError, parse_line, parse_listing, statements};
 use serde::Serialize;
 
 use crate::{Control, Guard, Instruction, Names, ParseError, Register, Schedule, Target};
