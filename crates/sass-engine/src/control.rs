@@ -30,6 +30,61 @@ pub const CODE: Run = Run {
 const NO_SCOREBOARD: u8 = 7;
 const BLANK: &[u8; 21] = b"[B------:R-:W-:-:S00]";
 
+/// A table of eight bytes of text for each value.
+macro_rules! chunks {
+    ($count:literal, |$value:ident| $text:expr) => {{
+        let (mut table, mut $value) = ([0; $count], 0u8);
+        while $value < $count {
+            table[$value as usize] = u64::from_le_bytes($text);
+            $value += 1;
+        }
+        table
+    }};
+}
+
+const fn digit_if(is_there: bool, digit: u8) -> u8 {
+    if is_there { b'0' + digit } else { b'-' }
+}
+
+/// `[B0-2---`
+static WAITS: [u64; 64] = chunks!(64, |wait| {
+    let (mut text, mut index) = (*b"[B------", 0);
+    while index < 6 {
+        text[2 + index as usize] = digit_if(wait >> index & 1 != 0, index);
+        index += 1;
+    }
+    text
+});
+/// `:R-:W3:Y`
+static SCOREBOARDS: [u64; 128] = chunks!(128, |bits| {
+    let (read, write) = (bits >> 4, bits >> 1 & 7);
+    let (read, write) = (
+        digit_if(read != NO_SCOREBOARD, read),
+        digit_if(write != NO_SCOREBOARD, write),
+    );
+    [
+        b':',
+        b'R',
+        read,
+        b':',
+        b'W',
+        write,
+        b':',
+        if bits & 1 == 0 { b'Y' } else { b'-' },
+    ]
+});
+/// `:S05] `
+static STALLS: [u64; 16] = chunks!(16, |stall| [
+    b':',
+    b'S',
+    b'0' + stall / 10,
+    b'0' + stall % 10,
+    b']',
+    b' ',
+    0,
+    0
+]);
+
 /// A control code, written `[B--2---:R-:W3:Y:S05]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -90,26 +145,39 @@ impl Control {
             | STALL.place(self.stall.into())
     }
 
-    #[inline]
-    pub(crate) fn text(self) -> [u8; Self::LENGTH] {
-        let mut text = *BLANK;
-        for index in 0..6 {
-            text[2 + index] = if self.wait >> index & 1 != 0 {
-                b'0' + index as u8
-            } else {
-                b'-'
-            };
-        }
-        text[10] = self.read.map_or(b'-', |index| b'0' + index % 10);
-        text[13] = self.write.map_or(b'-', |index| b'0' + index % 10);
-        text[15] = if self.yields { b'Y' } else { b'-' };
-        text[18] = b'0' + self.stall / 10;
-        text[19] = b'0' + self.stall % 10;
-        text
+    /// The text of the code in `word` and a space, in three chunks.
+    #[inline(always)]
+    pub(crate) fn chunks(word: u128) -> [u64; 3] {
+        let code = CODE.get(word) as usize;
+        [
+            WAITS[code >> 11],
+            SCOREBOARDS[code >> 4 & 127],
+            STALLS[code & 15],
+        ]
+    }
+
+    /// Reads the code at the start of `text` if it is written just as it is printed.
+    #[inline(always)]
+    pub(crate) fn read_printed(text: &[u8]) -> Option<Self> {
+        let (chunks, _) = text.first_chunk::<24>()?.as_chunks();
+        let [waits, scoreboards, stall] = [0, 1, 2].map(|index| u64::from_le_bytes(chunks[index]));
+        // A digit has bit 4 set and `-` has not. The product gathers one bit of each byte.
+        let wait = (waits >> 20 & 0x0101_0101_0101).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        let scoreboard = |byte: u64| if byte & 0x10 == 0 { 7 } else { byte & 7 };
+        let cycles = (stall >> 16 & 1) * 10 + (stall >> 24 & 15);
+        let word = WAIT.place(wait)
+            | READ.place(scoreboard(scoreboards >> 16))
+            | WRITE.place(scoreboard(scoreboards >> 40))
+            | NO_YIELD.place(!scoreboards >> 62)
+            | STALL.place(cycles);
+        let [own_waits, own_scoreboards, own_stall] = Self::chunks(word);
+        let code = |stall: u64| stall & 0xff_ffff_ffff;
+        (waits == own_waits && scoreboards == own_scoreboards && code(stall) == code(own_stall))
+            .then(|| Self::of(word))
     }
 
     /// Reads the code at the start of `text`. An error is the offset of the fault and what belongs there.
-    #[inline]
+    #[cold]
     pub(crate) fn read(text: &[u8]) -> Result<Self, (usize, &'static str)> {
         let at = |index: usize| text.get(index).copied().unwrap_or(0);
         let literal = |index: usize, what| {
@@ -166,6 +234,9 @@ impl Control {
 
 impl fmt::Display for Control {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&String::from_utf8_lossy(&self.text()))
+        let chunks = Self::chunks(self.apply(0)).map(u64::to_le_bytes);
+        f.write_str(&String::from_utf8_lossy(
+            &chunks.as_flattened()[..Self::LENGTH],
+        ))
     }
 }

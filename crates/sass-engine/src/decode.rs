@@ -5,7 +5,7 @@ use crate::control;
 use crate::description::Style;
 use crate::encode::{number_bits, register_bits};
 use crate::operand::{Guard, Number, OperandId, Register, RegisterUse};
-use crate::tables::{Entry, Form, InstructionSet, Item, NUMBER_KINDS, READ, Tables, WRITTEN, kind};
+use crate::tables::{Form, InstructionSet, Item, NUMBER_KINDS, READ, Tables, WRITTEN, kind};
 use crate::token::{Notation, Token, key};
 
 /// The index of `PT` in a guard, and the bit above it that negates.
@@ -79,14 +79,7 @@ impl<'a> InstructionSet<'a> {
         architecture.candidates.of(tables.ids)[starts[0] as usize..starts[1] as usize]
             .iter()
             .map(|&reading| Decoded { word, reading })
-            .find(|decoded| {
-                let form = self.form(decoded);
-                form.fixed.matches(word)
-                    && tables.items(form.partial).all(|item| {
-                        tables.entry(item, item.field.get(word)).flags & Entry::INVALID == 0
-                    })
-                    && tables.broken_rule(form, word).is_none()
-            })
+            .find(|decoded| tables.takes(self.form(decoded), word))
     }
 
     #[inline]
@@ -170,8 +163,13 @@ impl<'a> InstructionSet<'a> {
     /// The guard, unless the instruction always runs.
     #[inline]
     pub fn guard(&self, decoded: &Decoded) -> Option<Guard> {
-        let value = self.architecture.guard.get(decoded.word);
-        let file = self.form(decoded).guard().filter(|_| value != ALWAYS)?;
+        self.guard_in(self.form(decoded), decoded.word)
+    }
+
+    #[inline(always)]
+    pub(crate) fn guard_in(&self, form: &Form, word: u128) -> Option<Guard> {
+        let value = Some(self.architecture.guard.get(word)).filter(|&value| value != ALWAYS)?;
+        let file = form.guard()?;
         let index = if value & ALWAYS == ALWAYS {
             Register::CONSTANT
         } else {

@@ -25,8 +25,16 @@ pub(crate) enum Fault {
     Rule(u128),
 }
 
-/// Hears of each dead end. `()` does not listen, and costs nothing.
+/// Hears of each dead end, and may leave values open. `()` does neither, and costs nothing.
 pub(crate) trait Observer<'a> {
+    /// Whether a word must keep the form's rules, which one with open values cannot show.
+    const CHECKS_RULES: bool = true;
+
+    /// Whether the value at `token` is left open. It belongs to `item`, or else must have the key `fixed`.
+    fn defers(&mut self, _token: usize, _item: Option<u32>, _fixed: u64) -> bool {
+        false
+    }
+
     fn fault(&mut self, _token: usize, _item: Option<&'a Item>, _fault: Fault) {}
 }
 
@@ -44,14 +52,14 @@ pub(crate) struct Matcher<'a, 't, O> {
 
 /// The part of a word that is settled so far.
 #[derive(Clone, Copy)]
-struct Partial {
-    word: u128,
-    settled: u128,
+pub(crate) struct Partial {
+    pub word: u128,
+    pub settled: u128,
 }
 
 impl Partial {
     #[inline]
-    fn with(self, mask: u128, bits: u128) -> Option<Self> {
+    pub fn with(self, mask: u128, bits: u128) -> Option<Self> {
         ((self.word ^ bits) & self.settled & mask == 0).then_some(Self {
             word: self.word & !mask | bits,
             settled: self.settled | mask,
@@ -62,7 +70,7 @@ impl Partial {
 impl<'a, O: Observer<'a>> Matcher<'a, '_, O> {
     /// The word, built on the guard and control code in `start`.
     #[inline]
-    pub fn run(&mut self, omitted: u32, start: u128) -> Option<u128> {
+    pub fn run(&mut self, omitted: u32, start: u128) -> Option<Partial> {
         let word = self.form.fixed.force(self.form.hidden.force(start));
         self.rest(
             self.form.items.of(self.tables.ids),
@@ -85,7 +93,7 @@ impl<'a, O: Observer<'a>> Matcher<'a, '_, O> {
         mut at: usize,
         mut omitted: u32,
         mut partial: Partial,
-    ) -> Option<u128> {
+    ) -> Option<Partial> {
         let tables = self.tables;
         while let Some(&id) = ids.split_off_first() {
             let item = &tables.items[id as usize];
@@ -95,7 +103,12 @@ impl<'a, O: Observer<'a>> Matcher<'a, '_, O> {
                     let mut chosen = None;
                     for alternative in item.list.of(tables.alternatives) {
                         let length = usize::from(alternative.length);
-                        if length != 0 && alternative.first_key != next_key {
+                        // Only fixed text can hold a value.
+                        let mut is = |at: usize, written: u64, key: u64| {
+                            (item.mask == 0 && self.observer.defers(at, None, key))
+                                || written == key
+                        };
+                        if length != 0 && !is(at, next_key, alternative.first_key) {
                             continue;
                         }
                         if length > 1 {
@@ -103,7 +116,8 @@ impl<'a, O: Observer<'a>> Matcher<'a, '_, O> {
                             let same = keys
                                 .iter()
                                 .zip(&self.tokens[at..])
-                                .take_while(|(key, token)| **key == token.key)
+                                .zip(at..)
+                                .take_while(|((key, token), at)| is(*at, token.key, **key))
                                 .count();
                             if same < length {
                                 self.observer
@@ -133,19 +147,17 @@ impl<'a, O: Observer<'a>> Matcher<'a, '_, O> {
                     }
                     omitted >>= 1;
                 }
+                _ if self.tokens.get(at).is_some_and(|token| item.is_for(token))
+                    && self.observer.defers(at, Some(id), 0) =>
+                {
+                    at += 1
+                }
                 _ => {
-                    let value = match self.tokens.get(at) {
-                        Some(token)
-                            if item.kind == kind::REGISTER
-                                && token.class == Class::Register(item.file()) =>
-                        {
+                    let value = match self.tokens.get(at).filter(|token| item.is_for(token)) {
+                        Some(token) if item.kind == kind::REGISTER => {
                             register_bits(item, token.magnitude as u8)
                         }
-                        Some(token)
-                            if item.kind == kind::NUMBER && token.class == Class::Number =>
-                        {
-                            number_bits(item, token, self.text, self.address)
-                        }
+                        Some(token) => number_bits(item, token, self.text, self.address),
                         _ => Err(Fault::Unexpected),
                     };
                     match value.and_then(|value| {
@@ -163,10 +175,22 @@ impl<'a, O: Observer<'a>> Matcher<'a, '_, O> {
         if at < self.tokens.len() {
             return self.fail(at, None, Fault::Unexpected);
         }
-        if tables.broken_rule(self.form, partial.word).is_some() {
+        if O::CHECKS_RULES && tables.broken_rule(self.form, partial.word).is_some() {
             return self.fail(at, None, Fault::Rule(partial.word));
         }
-        Some(partial.word)
+        Some(partial)
+    }
+}
+
+impl Item {
+    /// Whether `token` is the kind of value that this register or number holds.
+    #[inline]
+    fn is_for(&self, token: &Token) -> bool {
+        token.class
+            == match self.kind {
+                kind::REGISTER => Class::Register(self.file()),
+                _ => Class::Number,
+            }
     }
 }
 
@@ -280,6 +304,20 @@ impl<'a> InstructionSet<'a> {
         start: u128,
         admits: impl Fn(&Form) -> bool,
     ) -> Option<(&'a Form, u128)> {
+        let (form, partial) = self.first_match(tokens, text, address, start, admits, &mut ())?;
+        Some((&self.tables.forms[form as usize], partial.word))
+    }
+
+    #[inline]
+    pub(crate) fn first_match(
+        &self,
+        tokens: &[Token],
+        text: &str,
+        address: u64,
+        start: u128,
+        admits: impl Fn(&Form) -> bool,
+        observer: &mut impl Observer<'a>,
+    ) -> Option<(u32, Partial)> {
         let (tables, architecture) = (self.tables, self.architecture);
         let signature = signature(tokens.first()?.key, tokens.iter().filter_map(Token::shape));
         let starts =
@@ -300,16 +338,16 @@ impl<'a> InstructionSet<'a> {
                 if form.marks.length != 0 && !tables.str(form.marks).split(' ').all(is_written) {
                     return None;
                 }
-                let word = Matcher {
+                let partial = Matcher {
                     tables,
                     form,
                     tokens,
                     text,
                     address,
-                    observer: &mut (),
+                    observer,
                 }
                 .run(variant.omitted, start)?;
-                Some((form, word))
+                Some((variant.form, partial))
             })
     }
 }

@@ -327,7 +327,7 @@ impl<'a> InstructionSet<'a> {
             .and_then(|word| self.decode(word));
         let help = mended.map(|decoded| {
             let mut text = Vec::new();
-            self.write_text(&decoded, 0, None, 0, &mut text);
+            self.write_text(&decoded, 0, &mut text);
             format!(
                 "the nearest valid form is `{}`",
                 String::from_utf8_lossy(&text)

@@ -1,9 +1,12 @@
 //! Floating-point immediates, spelled as nvdisasm spells them.
 
+use std::cell::RefCell;
 use std::fmt::Write;
 
 use arrayvec::ArrayString;
 use half::{bf16, f16};
+
+const REMEMBERED_BITS: u32 = 9;
 
 /// How an immediate holds a floating-point number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,6 +117,20 @@ impl Format {
                 .expect("a number takes at most 28 characters");
         }
         text
+    }
+
+    /// The same as [`Self::spell`], from memory if it can be. Exact digits are slow to find, and code has few constants.
+    pub(crate) fn spell_again(self, bits: u64) -> ArrayString<32> {
+        type Spelled = Option<(Format, u64, ArrayString<32>)>;
+        thread_local! { static SPELLED: RefCell<Vec<Spelled>> = RefCell::new(vec![None; 1 << REMEMBERED_BITS]); }
+        SPELLED.with_borrow_mut(|spelled| {
+            let place = &mut spelled
+                [(bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - REMEMBERED_BITS)) as usize];
+            place.take_if(|(format, known, _)| (*format, *known) != (self, bits));
+            place
+                .get_or_insert_with(|| (self, bits, self.spell(bits)))
+                .2
+        })
     }
 
     /// The bits of a written number, rounded to nearest where the format is a whole IEEE one.

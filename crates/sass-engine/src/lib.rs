@@ -3,8 +3,8 @@
 //! This crate knows no instruction. `gpuasm-sass` compiles the descriptions with it at build time
 //! and wraps it in the public API; the learner tries its guesses on the same engine.
 //!
-//! Text becomes a word through `lexer`, `encode` and `statement`. A word becomes text through
-//! `decode`, `print` and `source`.
+//! Text becomes a word through `statement`, `lexer` and `encode`, or else `template`. A word becomes text
+//! through `decode`, `print` and `source`.
 
 pub mod bits;
 pub mod compile;
@@ -20,9 +20,11 @@ mod lexer;
 pub mod operand;
 mod print;
 pub mod schedule;
+mod skeleton;
 mod source;
 mod statement;
 pub mod tables;
+mod template;
 pub mod token;
 
 pub use decode::Decoded;

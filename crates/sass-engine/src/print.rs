@@ -4,11 +4,13 @@ use crate::control;
 use crate::decode::Decoded;
 use crate::description::Style;
 use crate::framing::Framing;
-use crate::operand::{OperandId, Register};
-use crate::tables::{Entry, InstructionSet, Item, kind};
+use crate::operand::{File, Guard, OperandId};
+use crate::tables::{Entry, Form, InstructionSet, Item, step};
 
 /// Text is copied an entry at a time, which is quicker than copying a varying length.
 const CHUNK: usize = size_of::<Entry>();
+
+const ROOM: usize = u8::MAX as usize + CHUNK;
 
 /// Any of these, or a scoreboard in use, makes nvdisasm put a space before the `;` as if it had printed them.
 const SPACED: u128 = control::STALL.mask() | control::WAIT.mask() | control::UNNAMED.mask();
@@ -21,48 +23,88 @@ pub(crate) struct Printed {
     pub inexact: bool,
 }
 
-/// Gathers a line on the stack, where whole chunks can be copied with no check of capacity.
-struct Buffer<'a> {
-    bytes: [u8; 256 + CHUNK],
+/// Room for a line at the end of the output, where whole chunks can be copied with no check of capacity.
+/// No form's text is too long for it.
+pub(crate) struct Buffer<'a> {
+    bytes: &'a mut [u8; ROOM],
     length: u8,
-    out: &'a mut Vec<u8>,
+    /// Where a symbol belongs.
+    gap: Option<u8>,
 }
 
 impl Buffer<'_> {
-    /// Appends the first `length` bytes of `chunk`.
+    /// Appends what `write` puts into a buffer, with `symbol` in its gap.
     #[inline(always)]
-    fn chunk(&mut self, chunk: &[u8; CHUNK], length: u8) {
-        self.bytes[usize::from(self.length)..][..CHUNK].copy_from_slice(chunk);
-        self.length += length;
-        if self.length > u8::MAX - CHUNK as u8 {
-            self.text(&[]);
+    pub fn append<T>(out: &mut Vec<u8>, symbol: &str, write: impl FnOnce(&mut Buffer) -> T) -> T {
+        let start = out.len();
+        out.extend_from_slice(&[0; ROOM]);
+        let mut buffer = Buffer {
+            bytes: out.last_chunk_mut().expect("the room was just added"),
+            length: 0,
+            gap: None,
+        };
+        let result = write(&mut buffer);
+        let Buffer { length, gap, .. } = buffer;
+        out.truncate(start + usize::from(length));
+        if let Some(gap) = gap {
+            out.extend_from_slice(symbol.as_bytes());
+            out[start + usize::from(gap)..].rotate_right(symbol.len());
         }
+        result
     }
 
-    /// Empties the buffer, and then appends text of any length.
+    /// Appends the first `length` bytes of the little-endian `chunk`.
     #[inline(always)]
-    fn text(&mut self, text: &[u8]) {
-        self.out
-            .extend_from_slice(&self.bytes[..usize::from(self.length)]);
-        self.out.extend_from_slice(text);
-        self.length = 0;
+    pub fn short(&mut self, chunk: u64, length: u8) {
+        self.bytes[usize::from(self.length)..][..8].copy_from_slice(&chunk.to_le_bytes());
+        self.length += length;
+    }
+
+    /// Drops the last space, which a float such as `+INF ` ends in.
+    #[inline(always)]
+    pub fn trim(&mut self) {
+        self.length -= u8::from(self.bytes[usize::from(self.length.wrapping_sub(1))] == b' ');
+    }
+
+    #[inline(always)]
+    fn guard(&mut self, Guard { register, negated }: Guard) {
+        let digit = if register.is_constant() {
+            b'T'
+        } else {
+            b'0' + register.index
+        };
+        let name = u64::from_le_bytes([b'U', b'P', digit, b' ', 0, 0, 0, 0]);
+        let skipped = u8::from(register.file != File::UniformPredicate);
+        self.short(u16::from_le_bytes(*b"@!").into(), 1 + u8::from(negated));
+        self.short(name >> (8 * skipped), 4 - skipped);
+    }
+
+    #[inline(always)]
+    fn entry(&mut self, entry: &Entry) {
+        self.bytes[usize::from(self.length)..][..CHUNK].copy_from_slice(bytemuck::bytes_of(entry));
+        self.length += entry.length;
+    }
+
+    /// Appends `text`.
+    #[inline(always)]
+    pub fn text(&mut self, text: &[u8]) {
+        self.bytes[usize::from(self.length)..][..text.len()].copy_from_slice(text);
+        self.length += text.len() as u8;
     }
 
     #[inline(always)]
     fn hex(&mut self, negative: bool, magnitude: u64) {
-        self.chunk(
-            if negative {
-                b"-0x             "
-            } else {
-                b"0x              "
-            },
-            2 + u8::from(negative),
-        );
+        self.short(b'-'.into(), negative.into());
+        self.text(b"0x");
         let length = (magnitude | 1).ilog2() / 4 + 1;
         let aligned = magnitude << (64 - 4 * length);
-        let digits = u128::from(hex_digits((aligned >> 32) as u32)) << 64
-            | u128::from(hex_digits(aligned as u32));
-        self.chunk(&digits.to_be_bytes(), length as u8);
+        self.short(
+            hex_digits((aligned >> 32) as u32).swap_bytes(),
+            length.min(8) as u8,
+        );
+        if length > 8 {
+            self.short(hex_digits(aligned as u32).swap_bytes(), length as u8 - 8);
+        }
     }
 
     /// Returns whether the text is inexact.
@@ -76,7 +118,7 @@ impl Buffer<'_> {
             } else {
                 format.quieted(bits)
             };
-            self.text(format.spell(shown).as_bytes());
+            self.text(format.spell_again(shown).as_bytes());
             return format.hides_payload(bits) || shown != bits;
         }
         let value = item
@@ -123,7 +165,7 @@ impl InstructionSet<'_> {
         if control::NO_YIELD.get(decoded.word) == 0 && !is_maxwell {
             shown.word &= !control::REUSE.mask();
         }
-        self.write_text(&shown, address, None, 0, out);
+        self.write_text(&shown, address, out);
         out.extend_from_slice(
             if decoded.word & spaced == 0 && !decoded.word & self.scoreboards(decoded) == 0 {
                 b";"
@@ -133,83 +175,76 @@ impl InstructionSet<'_> {
         );
     }
 
-    /// Appends the guard, the mnemonic and the operands, with `symbol` in place of one number.
-    /// The optional parts in `shown` are printed even where they have their default.
-    #[inline]
-    pub(crate) fn write_text(
+    /// Appends the guard, the mnemonic and the operands.
+    pub(crate) fn write_text(&self, decoded: &Decoded, address: u64, out: &mut Vec<u8>) {
+        Buffer::append(out, "", |buffer| {
+            self.print(self.form(decoded), decoded.word, address, None, 0, buffer)
+        });
+    }
+
+    /// The same with a gap in place of one number, and with the optional parts in `shown` even where they have their default.
+    #[inline(always)]
+    pub(crate) fn print(
         &self,
-        decoded: &Decoded,
+        form: &Form,
+        word: u128,
         address: u64,
-        symbol: Option<(OperandId, &str)>,
+        replaced: Option<OperandId>,
         shown: u32,
-        out: &mut Vec<u8>,
+        buffer: &mut Buffer,
     ) -> Printed {
-        let (tables, word) = (self.tables, decoded.word);
-        if let Some(guard) = self.guard(decoded) {
-            out.extend_from_slice(if guard.negated { b"@!" } else { b"@" });
-            out.extend_from_slice(guard.register.file.prefix().as_bytes());
-            let index = guard.register.index;
-            out.extend_from_slice(&[
-                if index == Register::CONSTANT {
-                    b'T'
-                } else {
-                    b'0' + index
-                },
-                b' ',
-            ]);
+        let tables = self.tables;
+        if let Some(guard) = self.guard_in(form, word) {
+            buffer.guard(guard);
         }
-        let form = self.form(decoded);
-        let (steps, ids) = (form.steps.of(tables.steps), form.items.of(tables.ids));
         let mut bytes = [0; 32 + 4];
         bytes[..16].copy_from_slice(&word.to_le_bytes());
-        let mut buffer = Buffer {
-            bytes: [0; _],
-            length: 0,
-            out,
-        };
-        let (replaced, name) = symbol.map_or((usize::MAX, ""), |(id, name)| (id.0.into(), name));
-        let (mut index, mut flags, mut optional, mut omitted) = (0, 0, 1, 0);
-        while let Some(step) = steps.get(index) {
-            if step.quick != 0 {
+        let replaced = replaced.map_or(u16::MAX, |id| id.0.into());
+        let (mut flags, mut optional, mut omitted) = (0, 1, 0);
+        let mut steps = form.steps.of(tables.steps).iter();
+        while let Some(step) = steps.next() {
+            if step.kind == step::TABLE {
                 let window = bytes[usize::from(step.low / 8)..]
                     .first_chunk()
                     .map_or(0, |window| u32::from_le_bytes(*window));
                 let entry = &tables.entries
                     [(step.first + (window >> (step.low % 8) & u32::from(step.mask))) as usize];
-                buffer.chunk(bytemuck::cast_ref(entry), entry.length);
+                buffer.entry(entry);
                 flags |= entry.flags;
-                index += 1;
                 continue;
             }
-            let item = &tables.items[ids[index] as usize];
-            if item.kind <= kind::REGISTER {
-                let entry = tables.entry(item, item.field.get(word));
-                match entry.is_inline() {
-                    true => buffer.chunk(bytemuck::cast_ref(entry), entry.length),
-                    false => buffer.text(tables.entry_text(entry)),
+            let item = &tables.items[step.first as usize];
+            match step.kind {
+                step::NUMBER if step.mask == replaced => {
+                    buffer.text(b"`()");
+                    buffer.gap = Some(buffer.length - 1);
                 }
-                flags |= entry.flags;
-            } else if item.kind == kind::OPTIONAL {
-                if tables.patterns[item.first as usize].matches(word) {
-                    let last = index + usize::from(item.class);
-                    if shown & optional != 0 || (index..=last).contains(&replaced) {
-                        flags |= Entry::SECONDARY;
-                    } else {
-                        omitted |= optional;
-                        index = last;
+                step::NUMBER => {
+                    flags |= u8::from(buffer.number(item, word, address)) * Entry::SECONDARY
+                }
+                step::OPTIONAL => {
+                    if tables.patterns[item.first as usize].matches(word) {
+                        if shown & optional != 0
+                            || (step.mask..=step.mask + u16::from(item.class)).contains(&replaced)
+                        {
+                            flags |= Entry::SECONDARY;
+                        } else {
+                            omitted |= optional;
+                            steps.nth(usize::from(step.low) - 1);
+                        }
                     }
+                    optional <<= 1;
                 }
-                optional <<= 1;
-            } else if index == replaced {
-                [&b"`("[..], name.as_bytes(), b")"]
-                    .into_iter()
-                    .for_each(|text| buffer.text(text));
-            } else if buffer.number(item, word, address) {
-                flags |= Entry::SECONDARY;
+                _ => {
+                    let entry = tables.entry(item, item.field.get(word));
+                    match entry.is_inline() {
+                        true => buffer.entry(entry),
+                        false => buffer.text(tables.entry_text(entry)),
+                    }
+                    flags |= entry.flags;
+                }
             }
-            index += 1;
         }
-        buffer.text(&[]);
         Printed {
             omitted,
             inexact: flags != 0,

@@ -4,8 +4,6 @@
 
 use std::fmt;
 
-use arrayvec::ArrayVec;
-
 use crate::bits::{Run, unsigned};
 
 /// The byte in a widened word, and above it a bit that says that there is one.
@@ -50,22 +48,39 @@ impl Schedule {
         word & !BITS.mask() | BITS.place(PRESENT | u64::from(self.0))
     }
 
+    /// Its text followed by spaces, and its length.
     #[inline]
-    pub(crate) fn text(self) -> ArrayVec<u8, 6> {
+    pub(crate) fn text(self) -> ([u8; 8], u8) {
         let digit = |value: u8| b"0123456789abcdef"[usize::from(value)];
-        let text: &[u8] = match self.stall() {
-            Some(cycles) => &[b'[', b'S', digit(cycles / 10), digit(cycles % 10), b']'],
-            None if self == Self::DUAL_ISSUE => b"[D]",
-            None => &[
-                b'[',
-                b'0',
-                b'x',
-                digit(self.0 >> 4),
-                digit(self.0 & 15),
-                b']',
-            ],
-        };
-        text.iter().copied().collect()
+        match self.stall() {
+            Some(cycles) => (
+                [
+                    b'[',
+                    b'S',
+                    digit(cycles / 10),
+                    digit(cycles % 10),
+                    b']',
+                    b' ',
+                    b' ',
+                    b' ',
+                ],
+                5,
+            ),
+            None if self == Self::DUAL_ISSUE => (*b"[D]     ", 3),
+            None => (
+                [
+                    b'[',
+                    b'0',
+                    b'x',
+                    digit(self.0 >> 4),
+                    digit(self.0 & 15),
+                    b']',
+                    b' ',
+                    b' ',
+                ],
+                6,
+            ),
+        }
     }
 
     /// Reads what stands between the brackets.
@@ -82,6 +97,7 @@ impl Schedule {
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&String::from_utf8_lossy(&self.text()))
+        let (text, length) = self.text();
+        f.write_str(&String::from_utf8_lossy(&text[..length.into()]))
     }
 }

@@ -6,7 +6,7 @@ use crate::bits::{Run, positions};
 use crate::control::Control;
 use crate::decode::Decoded;
 use crate::operand::{Names, NumberKind, OperandId};
-use crate::print::Printed;
+use crate::print::{Buffer, Printed};
 use crate::schedule::Schedule;
 use crate::statement::Extras;
 use crate::tables::{InstructionSet, kind};
@@ -53,45 +53,74 @@ impl InstructionSet<'_> {
             out,
         };
         let printed = line.write(0);
-        let in_doubt = printed.inexact
-            || self.reading(decoded).ambiguous >> printed.omitted & 1 != 0
-            || !self.form(decoded).hidden.matches(decoded.word);
-        if in_doubt && line.make_exact(printed.omitted).is_none() {
-            line.out.truncate(line.start);
-            self.framing().write_inst(decoded.word, out);
-            return;
+        if printed.inexact {
+            line.settle(printed.omitted);
         }
-        out.extend_from_slice(b" ;");
     }
 }
 
 impl Line<'_, '_> {
     /// Writes the line afresh, with the optional parts in `shown` even where the vendor leaves them out.
-    #[inline]
+    /// Unless it is inexact, and so may need suffixes, it ends in ` ;`.
+    #[inline(always)]
     fn write(&mut self, shown: u32) -> Printed {
-        let (set, out, word) = (self.set, &mut *self.out, self.decoded.word);
-        let form = set.form(self.decoded);
-        out.truncate(self.start);
-        if set.framing().has_control_codes() {
-            out.extend_from_slice(&Control::of(word).text());
-            out.push(b' ');
-        } else if let Some(schedule) = Schedule::of(word) {
-            out.extend_from_slice(&schedule.text());
-            out.push(b' ');
+        let (set, word) = (self.set, self.decoded.word);
+        let reading = set.reading(self.decoded);
+        let form = &set.tables.forms[reading.form as usize];
+        let (replaced, name) = self.symbol.unzip();
+        Buffer::append(
+            self.out,
+            name.unwrap_or_default(),
+            #[inline(always)]
+            |buffer| {
+                if set.framing().has_control_codes() {
+                    let [waits, scoreboards, stall] = Control::chunks(word);
+                    buffer.short(waits, 8);
+                    buffer.short(scoreboards, 8);
+                    buffer.short(stall, 6);
+                } else if let Some(schedule) = Schedule::of(word) {
+                    let (text, length) = schedule.text();
+                    buffer.short(u64::from_le_bytes(text), length + 1);
+                }
+                let mut printed = set.print(form, word, self.address, replaced, shown, buffer);
+                buffer.trim();
+                if let Some(item) = set.descriptor(form) {
+                    buffer.text(b" ?desc=");
+                    buffer.text(
+                        set.tables
+                            .entry_text(set.tables.entry(item, item.field.get(word))),
+                    );
+                }
+                if set.tables.misplaced(form, word).is_some() {
+                    buffer.text(b" ?unaligned");
+                }
+                printed.inexact |=
+                    reading.ambiguous >> printed.omitted & 1 != 0 || !form.hidden.matches(word);
+                if !printed.inexact {
+                    buffer.text(b" ;");
+                }
+                printed
+            },
+        )
+    }
+
+    /// Writes the line again, without its end.
+    fn rewrite(&mut self, shown: u32) {
+        self.out.truncate(self.start);
+        if !self.write(shown).inexact {
+            self.out.truncate(self.out.len() - b" ;".len());
         }
-        let printed = set.write_text(self.decoded, self.address, self.symbol, shown, out);
-        // The last space of `+INF `.
-        if out.ends_with(b" ") {
-            out.pop();
+    }
+
+    /// Ends an inexact line, with what it needs to assemble to its word.
+    #[cold]
+    fn settle(&mut self, omitted: u32) {
+        if self.make_exact(omitted).is_some() {
+            self.out.extend_from_slice(b" ;");
+        } else {
+            self.out.truncate(self.start);
+            self.set.framing().write_inst(self.decoded.word, self.out);
         }
-        if let Some(item) = set.descriptor(form) {
-            out.extend_from_slice(b" ?desc=");
-            out.extend_from_slice(set.tables.spelling(item, item.field.get(word)).as_bytes());
-        }
-        if set.tables.misplaced(form, word).is_some() {
-            out.extend_from_slice(b" ?unaligned");
-        }
-        printed
     }
 
     /// What the line as it stands assembles to.
@@ -131,7 +160,7 @@ impl Line<'_, '_> {
                 .map(|position| 1 << position)
                 .chain([omitted, 0])
             {
-                self.write(shown);
+                self.rewrite(shown);
                 parsed = self.parse();
                 if parsed.as_ref().is_some_and(is_near) {
                     break;

@@ -9,7 +9,7 @@ use crate::encode::register_bits;
 use crate::lexer::{Lexer, plain_tokens, register};
 use crate::operand::{DEFAULT_DESCRIPTOR, File, Guard, Named, Names, ParseError, Register};
 use crate::schedule::Schedule;
-use crate::tables::InstructionSet;
+use crate::tables::{Form, InstructionSet};
 use crate::token::{Class, Token, Tokens};
 
 /// Offsets into a statement are 32 bits wide, and no real one comes near this.
@@ -28,7 +28,7 @@ pub struct Parsed {
 }
 
 /// All that a statement says besides its tokens.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Extras {
     /// The control code.
     pub control: Option<Control>,
@@ -58,6 +58,13 @@ fn word_end(text: &str, at: usize) -> usize {
         .count()
 }
 
+fn whole(tokens: &[Token]) -> Range<usize> {
+    tokens
+        .first()
+        .zip(tokens.last())
+        .map_or(0..0, |(first, last)| first.span().start..last.span().end)
+}
+
 #[inline]
 fn named_register(name: &str, names: &mut dyn Names) -> Option<Register> {
     register(name.as_bytes()).or_else(|| match names.operand(name)? {
@@ -67,6 +74,25 @@ fn named_register(name: &str, names: &mut dyn Names) -> Option<Register> {
 }
 
 impl Extras {
+    #[inline]
+    fn parsed(&self, decoded: Decoded) -> Parsed {
+        Parsed {
+            decoded,
+            has_control: self.control.is_some() || self.schedule.is_some(),
+        }
+    }
+
+    /// The descriptor of an access that shows none.
+    fn descriptor(&self, tokens: &[Token], names: &mut dyn Names) -> Result<u8, ParseError> {
+        // A `?bits` suffix can turn the line into a form with no descriptor, so the source is not asked for one.
+        let named = self
+            .descriptor
+            .or((self.bits.mask != 0).then_some(DEFAULT_DESCRIPTOR));
+        named
+            .map_or_else(|| names.descriptor(), Ok)
+            .map_err(|message| ParseError::new(whole(tokens), message))
+    }
+
     /// Reads the control code and the guard, and returns where the mnemonic starts.
     #[inline]
     pub fn read_prefixes(
@@ -75,13 +101,16 @@ impl Extras {
         names: &mut dyn Names,
     ) -> Result<usize, ParseError> {
         let mut at = after_blanks(text, 0);
-        if let [b'[', first, ..] = text.as_bytes()[at..]
+        if let Some(control) = Control::read_printed(&text.as_bytes()[at..]) {
+            self.control = Some(control);
+            at = after_blanks(text, at + Control::LENGTH);
+        } else if let [b'[', first, ..] = text.as_bytes()[at..]
             && !first.eq_ignore_ascii_case(&b'B')
-            && let Some((inner, _)) = text[at + 1..].split_once(']')
-            && let Some(schedule) = Schedule::read(inner)
+            && let Some(length) = text.bytes().skip(at + 1).position(|byte| byte == b']')
+            && let Some(schedule) = Schedule::read(&text[at + 1..][..length])
         {
             self.schedule = Some(schedule);
-            at = after_blanks(text, at + inner.len() + 2);
+            at = after_blanks(text, at + length + 2);
         } else if text[at..].starts_with('[') {
             self.control = Some(Control::read(&text.as_bytes()[at..]).map_err(
                 |(offset, expected)| {
@@ -208,6 +237,9 @@ impl<'a> InstructionSet<'a> {
                 false => error,
             }
         })?;
+        if let Some(decoded) = self.assemble_by_template(text, at, address, &extras, names) {
+            return Ok(extras.parsed(decoded));
+        }
         let mut tokens = Tokens::new();
         let keywords = Some(self.architecture.keywords.of(self.tables.keys));
         let end = Lexer {
@@ -227,10 +259,30 @@ impl<'a> InstructionSet<'a> {
             return Err(ParseError::new(at..end, "expected an instruction"));
         }
         let decoded = self.assemble(&tokens, text, address, &extras, names)?;
-        Ok(Parsed {
-            decoded,
-            has_control: extras.control.is_some() || extras.schedule.is_some(),
-        })
+        Ok(extras.parsed(decoded))
+    }
+
+    /// The instruction whose mnemonic starts at `at`, if a template has it and nothing is wrong.
+    #[inline]
+    fn assemble_by_template(
+        &self,
+        text: &str,
+        at: usize,
+        address: u64,
+        prefixes: &Extras,
+        names: &mut dyn Names,
+    ) -> Option<Decoded> {
+        let (form, word, end) =
+            self.encode_by_template(text, at, address, self.start(prefixes, at).ok()?)?;
+        if matches!(text.as_bytes()[end..], [] | [b';']) {
+            return self
+                .complete(form, word, &[], address, prefixes, names)
+                .ok();
+        }
+        let mut extras = prefixes.clone();
+        extras.read_suffixes(text, end, names).ok()?;
+        (extras.descriptor.is_none() || form.descriptor != 0).then_some(())?;
+        self.complete(form, word, &[], address, &extras, names).ok()
     }
 
     /// Whether a statement with no names in it has the operands of some form. Much quicker to say no than [`Self::parse`].
@@ -270,31 +322,15 @@ impl<'a> InstructionSet<'a> {
         extras: &Extras,
         names: &mut dyn Names,
     ) -> Result<Decoded, ParseError> {
-        let whole = || {
-            tokens
-                .first()
-                .zip(tokens.last())
-                .map_or(0..0, |(first, last)| first.span().start..last.span().end)
-        };
-        let guard = guard_bits(extras.guard.as_ref().map(|(guard, _)| *guard));
-        let start = self.prefix(extras, whole().start)? | self.architecture.guard.place(guard);
-        // A `?bits` suffix can turn the line into a form with no descriptor, so the source is not asked for one.
-        let named = extras
-            .descriptor
-            .or((extras.bits.mask != 0).then_some(DEFAULT_DESCRIPTOR));
-        let mut descriptor = || {
-            named
-                .map_or_else(|| names.descriptor(), Ok)
-                .map_err(|message| ParseError::new(whole(), message))
-        };
-
+        let start = self.start(extras, whole(tokens).start)?;
+        let mut descriptor = || extras.descriptor(tokens, names);
         let no_descriptor = || {
             ParseError::new(
                 extras.suffixes.clone(),
                 "this instruction has no hidden descriptor",
             )
         };
-        let (form, mut word) = match self.encode(tokens, text, address, start) {
+        let (form, word) = match self.encode(tokens, text, address, start) {
             Some((form, _)) if extras.descriptor.is_some() && form.descriptor == 0 => {
                 let described =
                     self.encode_among(tokens, text, address, start, |form| form.descriptor != 0);
@@ -308,9 +344,23 @@ impl<'a> InstructionSet<'a> {
                 found => found,
             },
         };
+        self.complete(form, word, tokens, address, extras, names)
+    }
+
+    /// Adds what the suffixes say to a word of `form`, and checks the whole.
+    #[inline(always)]
+    fn complete(
+        &self,
+        form: &Form,
+        mut word: u128,
+        tokens: &[Token],
+        address: u64,
+        extras: &Extras,
+        names: &mut dyn Names,
+    ) -> Result<Decoded, ParseError> {
         if let Some(item) = self.descriptor(form) {
-            let value = register_bits(item, descriptor()?).map_err(|_| {
-                ParseError::new(whole(), "the descriptor's register does not exist")
+            let value = register_bits(item, extras.descriptor(tokens, names)?).map_err(|_| {
+                ParseError::new(whole(tokens), "the descriptor's register does not exist")
             })?;
             word = item.field.set(word, value);
         }
@@ -327,7 +377,10 @@ impl<'a> InstructionSet<'a> {
         }
 
         let decoded = self.decode(word).ok_or_else(|| {
-            ParseError::new(whole(), "no instruction has this combination of operands")
+            ParseError::new(
+                whole(tokens),
+                "no instruction has this combination of operands",
+            )
         })?;
         let decoded = if extras.bits.mask == 0 {
             decoded
@@ -336,22 +389,26 @@ impl<'a> InstructionSet<'a> {
         };
         match self.tables.misplaced(self.form(&decoded), decoded.word) {
             Some(item) if !extras.unaligned => {
-                Err(self.explain_placement(item, decoded.word, tokens, whole()))
+                Err(self.explain_placement(item, decoded.word, tokens, whole(tokens)))
             }
             _ => Ok(decoded),
         }
     }
 
-    /// The bits of the control code or the scheduling byte, which ends before `mnemonic`.
-    #[inline]
-    fn prefix(&self, extras: &Extras, mnemonic: usize) -> Result<u128, ParseError> {
+    /// The bits of all that stands before `mnemonic`: the control code or the scheduling byte, and the guard.
+    #[inline(always)]
+    fn start(&self, extras: &Extras, mnemonic: usize) -> Result<u128, ParseError> {
+        let guard = self
+            .architecture
+            .guard
+            .place(guard_bits(extras.guard.as_ref().map(|(guard, _)| *guard)));
         let framing = self.framing();
         let help = match (extras.control, extras.schedule) {
             (control, None) if framing.has_control_codes() => {
-                return Ok(control.unwrap_or(Control::UNSCHEDULED).apply(0));
+                return Ok(control.unwrap_or(Control::UNSCHEDULED).apply(guard));
             }
-            (None, Some(schedule)) if framing.has_schedules() => return Ok(schedule.apply(0)),
-            (None, None) => return Ok(0),
+            (None, Some(schedule)) if framing.has_schedules() => return Ok(schedule.apply(guard)),
+            (None, None) => return Ok(guard),
             _ if framing.has_control_codes() => CONTROL_CODES,
             _ if framing.has_schedules() => SCHEDULES,
             _ => "Fermi needs none: leave it out",
@@ -382,7 +439,7 @@ impl<'a> InstructionSet<'a> {
         }
         let [written, meant] = [plain, decoded].map(|decoded| {
             let mut text = Vec::new();
-            self.write_text(&decoded, address, None, 0, &mut text);
+            self.write_text(&decoded, address, &mut text);
             text
         });
         let descriptor = |decoded: &Decoded| {

@@ -30,6 +30,9 @@ pub(crate) struct Architecture {
     pub guard: Field,
     /// The position of its [`Framing`] among all.
     pub framing: u32,
+    pub padding: u32,
+    /// Differs between architectures, also of different tables.
+    pub identity: u64,
     /// In `ids`: where the candidates of each value of `dispatch` start, and where the last ones end.
     pub starts: Slice,
     /// In `ids`: positions in `readings`.
@@ -68,17 +71,20 @@ pub(crate) struct Variant {
 pub(crate) struct Form {
     /// Includes the opcode.
     pub fixed: Pattern,
+    /// The same, with the rules that allow just one pattern.
+    pub required: Pattern,
     /// The bits that print nothing, and their defaults.
     pub hidden: Pattern,
     /// In `ids`: all its items.
     pub items: Slice,
-    /// One for each item.
     pub steps: Slice,
-    /// In `ids`: the choices that have invalid values.
+    /// In `ids`: the choices that have many invalid values.
     pub partial: Slice,
     /// In `ids`: the registers that can be wider than one.
     pub wide: Slice,
     pub rules: Slice,
+    /// In `patterns`: the words that `never` rules and the other invalid values exclude.
+    pub forbidden: Slice,
     /// In `text`.
     pub mnemonic: Slice,
     /// One more than the guard's file; 0 for none.
@@ -91,7 +97,9 @@ pub(crate) struct Form {
     pub unlisted: u32,
     /// In `text`: the words that a line must have in just this letter case, with spaces between.
     pub marks: Slice,
-    pub padding: u32,
+    /// 1 if `required` and `forbidden` do not say all.
+    pub is_intricate: u32,
+    pub padding: [u32; 2],
     /// One more than the hidden descriptor's item; 0 for none.
     pub descriptor: u32,
 }
@@ -203,16 +211,27 @@ pub(crate) struct Entry {
     pub flags: u8,
 }
 
-/// What the printer needs of an item, in a tenth of the space.
+/// One stretch of a form's text, as the printer meets it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub(crate) struct Step {
+    /// The first entry of a table, or else the item.
     pub first: u32,
-    /// The field's bits, shifted down.
+    /// The bits that index a table, shifted down; or else the item's position in its form.
     pub mask: u16,
+    /// The lowest of those bits, or the number of steps in an optional part.
     pub low: u8,
-    /// 1 if the item is a choice or a register with its bits in one run and all its text inline.
-    pub quick: u8,
+    pub kind: u8,
+}
+
+/// The values of [`Step::kind`].
+pub(crate) mod step {
+    /// One or more items, whose text is inline in one table.
+    pub const TABLE: u8 = 0;
+    pub const NUMBER: u8 = 1;
+    pub const OPTIONAL: u8 = 2;
+    /// A choice or a register with long text or scattered bits.
+    pub const SPELLING: u8 = 3;
 }
 
 impl Entry {
@@ -361,6 +380,25 @@ impl<'a> Tables<'a> {
         self.text[item.list.start as usize + item.count_field.get(word) as usize]
     }
 
+    /// Whether `word` is one of the form's words, leaving aside earlier forms.
+    #[inline(always)]
+    pub(crate) fn takes(&self, form: &Form, word: u128) -> bool {
+        form.required.matches(word)
+            && (form.forbidden.length == 0
+                || !form
+                    .forbidden
+                    .of(self.patterns)
+                    .iter()
+                    .any(|pattern| pattern.matches(word)))
+            && (form.is_intricate == 0 || self.passes_intricacies(form, word))
+    }
+
+    fn passes_intricacies(&self, form: &Form, word: u128) -> bool {
+        let is_valid =
+            |item: &Item| self.entry(item, item.field.get(word)).flags & Entry::INVALID == 0;
+        self.items(form.partial).all(is_valid) && self.broken_rule(form, word).is_none()
+    }
+
     /// The first rule of the form that `word` breaks.
     #[inline]
     pub(crate) fn broken_rule(&self, form: &Form, word: u128) -> Option<&'a Rule> {
@@ -376,11 +414,14 @@ impl<'a> Tables<'a> {
     /// The first operand that is misaligned or runs past the end of its file.
     #[inline]
     pub(crate) fn misplaced(&self, form: &Form, word: u128) -> Option<&'a Item> {
+        if form.wide.length == 0 {
+            return None;
+        }
         self.items(form.wide)
             .find(|item| self.is_misplaced(item, word))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_misplaced(&self, item: &Item, word: u128) -> bool {
         let (register, count) = (item.register(word), self.count(item, word));
         let past_end = u16::from(register.index) + u16::from(count) > item.constant;

@@ -370,3 +370,49 @@ fn operands_know_their_role_and_width() {
         );
     }
 }
+
+/// Lines that differ only in their values are encoded from the first of them, which must not show.
+#[test]
+fn a_line_does_not_depend_on_those_before_it() {
+    let lines = [
+        ("sm_90", "IMAD.SHL.U32 R1, R2, 0x4, RZ"),
+        ("sm_90", "IMAD.SHL.U32 R1, R2, 0x5, RZ"),
+        ("sm_90", "IMAD.IADD R1, R2, 0x1, R3"),
+        ("sm_90", "IMAD.IADD R1, R2, 0x2, R3"),
+        ("sm_90", "LDS.64 R2, [R4+0x10]"),
+        ("sm_90", "LDS.64 R3, [R4+0x10]"),
+        ("sm_90", "LDS.64 R2, [R255+0x10]"),
+        ("sm_90", "LDS.64 R2, [R4+0x800000]"),
+        ("sm_90", "@!P1 ISETP.GT.AND P6, PT, R1, -0x1, PT"),
+        ("sm_90", "ISETP.GT.AND P7, PT, R1, -0x0, PT"),
+        ("sm_80", "MOV R1, c[0x0][0x28]"),
+        ("sm_80", "MOV R1, c[0x0][0x29]"),
+        ("sm_52", "MOV R1, c[0x0][0x28]"),
+        ("sm_52", "IADD R1, R2, 0x7ffff"),
+        ("sm_52", "IADD R1, R2, 0x80000"),
+        ("sm_52", "ATOM.CAS R0, [R2], R4, R5"),
+        ("sm_52", "ATOM.CAS R0, [R2], R4, R6"),
+        ("sm_52", "BRA 0x48"),
+        ("sm_52", "BRA 72"),
+        ("sm_20", "MOV R62, R1"),
+        ("sm_20", "MOV R63, R1"),
+    ];
+    let parse = |index: usize, address: u64| {
+        let (target, text) = lines[index];
+        target
+            .parse::<Target>()
+            .unwrap()
+            .parse(text, address, &mut ())
+    };
+    let mut refused = Vec::new();
+    for index in (0..lines.len()).chain((0..lines.len()).rev()) {
+        let address = 8 * refused.len() as u64;
+        let alone = std::thread::scope(|scope| scope.spawn(|| parse(index, address)).join());
+        assert_eq!(parse(index, address), alone.unwrap(), "{:?}", lines[index]);
+        refused.extend(parse(index, address).is_err().then_some(index));
+    }
+    assert_eq!(
+        refused[..refused.len() / 2],
+        [1, 3, 5, 6, 7, 9, 11, 14, 16, 20]
+    );
+}

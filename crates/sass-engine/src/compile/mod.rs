@@ -1,9 +1,12 @@
 //! Compiles descriptions to tables, storing once whatever architectures share.
 
+mod steps;
 mod variants;
 
+use std::hash::BuildHasher;
+
 use bytemuck::Pod;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::bits::{Field, Pattern};
 use crate::control;
@@ -18,6 +21,9 @@ use crate::tables::{
 };
 use crate::token::{Class, Token, plain_tokens};
 
+/// Up to so many invalid values of a choice are quicker to compare with than to look up.
+const MOST_FORBIDDEN_VALUES: usize = 3;
+
 /// Gathers architectures into one set of tables.
 #[derive(Default)]
 pub struct Compiler {
@@ -25,6 +31,7 @@ pub struct Compiler {
     /// Where each stretch already stands, by the name of its element type and its bytes.
     stored: FxHashMap<(&'static str, Vec<u8>), Slice>,
     items: FxHashMap<(Item, NumberKind, u16), u32>,
+    tables_of_steps: FxHashMap<Vec<u32>, Step>,
     register_names: FxHashMap<(File, u8, u8, u32, bool), u32>,
 }
 
@@ -80,6 +87,8 @@ impl Compiler {
             dispatch,
             guard: layout.guard,
             framing: layout.framing as u32,
+            padding: 0,
+            identity: FxBuildHasher.hash_one((&forms, &ids, layout)),
             starts: self.store(&first_candidates, |arrays| &mut arrays.ids),
             candidates: self.store(&candidates, |arrays| &mut arrays.ids),
             readings: self.store(&readings, |arrays| &mut arrays.readings),
@@ -114,6 +123,8 @@ impl Compiler {
         let (mut items, mut partial, mut wide) = (Vec::new(), Vec::new(), Vec::new());
         let mut before = String::new();
         let mut branch = 0;
+        let never = form.rules.iter().filter(|rule| !rule.required);
+        let mut forbidden: Vec<Pattern> = never.flat_map(|rule| &rule.patterns).copied().collect();
         for (index, item) in form.items.iter().enumerate() {
             let id = self.item(
                 item,
@@ -123,7 +134,18 @@ impl Compiler {
             items.push(id);
             match item {
                 Item::Text(text) => before += text,
-                Item::Choice(choice) if choice.spellings.contains(&None) => partial.push(id),
+                Item::Choice(Choice { field, spellings }) => {
+                    let invalid = (0..)
+                        .zip(spellings)
+                        .filter(|(_, spelling)| spelling.is_none());
+                    let invalid: Vec<Pattern> = invalid
+                        .map(|(value, _)| Pattern::of(field.place(value), field.mask()))
+                        .collect();
+                    match invalid.len() {
+                        ..=MOST_FORBIDDEN_VALUES => forbidden.extend(invalid),
+                        _ => partial.push(id),
+                    }
+                }
                 Item::Register(register)
                     if register.count.values.iter().any(|&count| count > 1) =>
                 {
@@ -153,12 +175,25 @@ impl Compiler {
                 required: rule.required.into(),
             })
             .collect();
-        let steps: Vec<Step> = items.iter().map(|&id| self.step(id)).collect();
+        let steps = self.steps(&items);
+        let fixed = Pattern::of(
+            layout.opcode.set(form.fixed.value, opcode),
+            form.fixed.mask | layout.opcode.mask() | !layout.framing.used_bits(),
+        );
+        let (mut required, mut is_intricate) = (fixed, !partial.is_empty());
+        for rule in form.rules.iter().filter(|rule| rule.required) {
+            match rule.patterns[..] {
+                [only] if only.mask & required.mask == 0 => {
+                    required = Pattern::of(only.force(required.value), required.mask | only.mask)
+                }
+                _ => is_intricate = true,
+            }
+        }
         let compiled = tables::Form {
-            fixed: Pattern::of(
-                layout.opcode.set(form.fixed.value, opcode),
-                form.fixed.mask | layout.opcode.mask() | !layout.framing.used_bits(),
-            ),
+            fixed,
+            required,
+            is_intricate: is_intricate.into(),
+            forbidden: self.store(&forbidden, |arrays| &mut arrays.patterns),
             hidden: Pattern::of(form.default, form.hidden(layout)),
             items: self.store(&items, |arrays| &mut arrays.ids),
             steps: self.store(&steps, |arrays| &mut arrays.steps),
@@ -171,7 +206,7 @@ impl Compiler {
             scoreboards: control::CODE.get(form.scoreboards) as u32,
             unlisted: form.unlisted.into(),
             marks: self.store(form.marks.join(" ").as_bytes(), |arrays| &mut arrays.text),
-            padding: 0,
+            padding: [0; 2],
             descriptor: descriptor.map_or(0, |id| id + 1),
         };
         self.store(&[compiled], |arrays| &mut arrays.forms).start
@@ -213,27 +248,6 @@ impl Compiler {
         let id = self.store(&[compiled], |arrays| &mut arrays.items).start;
         self.items.insert(key, id);
         id
-    }
-
-    fn step(&self, id: u32) -> Step {
-        let item = &self.arrays.items[id as usize];
-        let low = item.mask.trailing_zeros() as u8 % 128;
-        let is_quick = item.kind <= kind::REGISTER
-            && item.width <= 16
-            && Field::of(low..low + item.width as u8) == Some(item.field)
-            && self.arrays.entries[item.first as usize..][..1 << item.width]
-                .iter()
-                .all(Entry::is_inline);
-        if is_quick {
-            Step {
-                first: item.first,
-                mask: (item.mask >> low) as u16,
-                low,
-                quick: 1,
-            }
-        } else {
-            Step::default()
-        }
     }
 
     fn entry(&mut self, text: &str, flags: u8) -> Entry {

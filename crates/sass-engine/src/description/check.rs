@@ -7,7 +7,8 @@ use crate::token::plain_tokens;
 /// An instruction's omitted operands are a number below 32.
 const MOST_OPTIONALS: usize = 5;
 const MOST_DISPATCH_BITS: u32 = 16;
-const LONGEST_TEXT: usize = u8::MAX as usize;
+/// With a control code, a guard and suffixes, a line stays within the printer's 255 bytes.
+const LONGEST_TEXT: usize = 200;
 
 impl Description {
     /// Checks that no fields overlap and that each form has words of its own.
@@ -106,6 +107,9 @@ impl Form {
             }
             taken |= mask;
         }
+        if self.items.iter().map(longest_text).sum::<usize>() > LONGEST_TEXT {
+            return Err(format!("its text can be longer than {LONGEST_TEXT} bytes"));
+        }
         if self.default & taken != 0 {
             return Err("a default is given for a bit that is not hidden".into());
         }
@@ -136,9 +140,34 @@ impl Form {
     }
 }
 
+fn longest_text(item: &Item) -> usize {
+    match item {
+        Item::Text(text) => text.len(),
+        Item::Choice(choice) => choice
+            .spellings
+            .iter()
+            .flatten()
+            .map(|spelling| spelling.text.len())
+            .max()
+            .unwrap_or(0),
+        Item::Register(_) => "UR255".len(),
+        Item::Number(number) => match number.style {
+            Style::Float(_) => "-1.00000000000000000000e+100".len(),
+            Style::Branch => "-0x".len() + 16,
+            // A bias can add a digit.
+            _ => {
+                "-0x".len()
+                    + (number.field.width() as usize + usize::from(number.shift))
+                        .div_ceil(4)
+                        .max(if number.bias == 0 { 0 } else { 16 })
+            }
+        },
+        Item::Optional { .. } => 0,
+    }
+}
+
 fn check_item(item: &Item, following: &[Item]) -> Result<(), String> {
     let fault = match item {
-        Item::Text(text) if text.len() > LONGEST_TEXT => "a text is too long",
         Item::Text(text) => {
             return plain_tokens(text)
                 .map(drop)
@@ -149,9 +178,8 @@ fn check_item(item: &Item, following: &[Item]) -> Result<(), String> {
         }
         Item::Choice(choice) => {
             let is_plain = |text: &str| {
-                text.len() <= LONGEST_TEXT
-                    && plain_tokens(text)
-                        .is_ok_and(|tokens| tokens.iter().all(|token| token.shape().is_none()))
+                plain_tokens(text)
+                    .is_ok_and(|tokens| tokens.iter().all(|token| token.shape().is_none()))
             };
             if choice
                 .spellings
