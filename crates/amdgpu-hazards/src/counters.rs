@@ -9,6 +9,9 @@ use crate::model::{Event, Holds, When, bits};
 use crate::waits::{Counter, Waits};
 use crate::{Entry, Finding, Rule};
 
+/// The callers of a subroutine that has more than this many are not told apart.
+const MOST_CALLERS: usize = 128;
+
 /// An event that may be unfinished, with one run of the registers that it holds.
 #[derive(Clone, Copy)]
 struct Pending {
@@ -18,12 +21,17 @@ struct Pending {
     /// The fewest later events that end in order with it.
     younger: u8,
     cause: u32,
+    /// Within a subroutine, the block that is returned to if the event is from before its call. Otherwise 0.
+    resumes_at: u32,
 }
 
 impl Pending {
     #[inline]
     fn key(&self) -> u64 {
-        u64::from(self.event) << 32 | u64::from(self.first) << 16 | u64::from(self.end)
+        u64::from(self.resumes_at) << 32
+            | u64::from(self.event) << 24
+            | u64::from(self.first) << 12
+            | u64::from(self.end)
     }
 }
 
@@ -266,7 +274,8 @@ impl Forward for Analysis<'_> {
             return false;
         }
         let mut has_grown = from.has_lds_data && !into.has_lds_data;
-        if into.pending.is_empty() {
+        let is_plain = !matches!(edge.kind, EdgeKind::Call | EdgeKind::Return);
+        if into.pending.is_empty() && is_plain {
             has_grown |= !from.pending.is_empty();
             let has_lds_data = into.has_lds_data;
             into.clone_from(from);
@@ -275,9 +284,39 @@ impl Forward for Analysis<'_> {
         }
         into.has_lds_data |= from.has_lds_data;
         for &pending in &from.pending {
-            has_grown |= into.add(pending);
+            let pending = if is_plain {
+                Some(pending)
+            } else {
+                self.across(edge, pending)
+            };
+            has_grown |= pending.is_some_and(|pending| into.add(pending));
         }
         has_grown
+    }
+}
+
+impl Analysis<'_> {
+    /// What becomes of `pending` on a call or a return. It goes back only to the caller that it came from.
+    fn across(&self, edge: &Edge, pending: Pending) -> Option<Pending> {
+        let (graph, own) = (&self.rules.view.code.graph, pending.resumes_at as usize);
+        let resumes_at = match edge.kind {
+            EdgeKind::Call if own == 0 && graph.predecessors(edge.to).len() <= MOST_CALLERS => {
+                edge.from + 1
+            }
+            EdgeKind::Return if own == edge.to => 0,
+            EdgeKind::Return if own != 0 && graph.range(edge.from).is_empty() => {
+                let is_other_caller = graph
+                    .predecessors(own.min(graph.block_count() - 1))
+                    .iter()
+                    .any(|other| other.from == edge.from);
+                (!is_other_caller).then_some(own)?
+            }
+            _ => own,
+        };
+        Some(Pending {
+            resumes_at: resumes_at as u32,
+            ..pending
+        })
     }
 }
 
@@ -317,6 +356,7 @@ impl Rules<'_> {
                 end,
                 younger: 0,
                 cause: at as u32,
+                resumes_at: 0,
             });
         }
     }
@@ -352,6 +392,7 @@ impl Rules<'_> {
                     end,
                     younger: 0,
                     cause: at as u32,
+                    resumes_at: 0,
                 });
             }
             // The hardware holds back an export until the counter has room for it.

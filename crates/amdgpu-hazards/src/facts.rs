@@ -102,8 +102,6 @@ flags! {
         ODD_OFFSET = "odd-offset" 9,
         /// It writes a register that another of its operands reads.
         OWN_SOURCE = "own-source" 10,
-        /// It reads a scalar that is no mask, or a literal.
-        SCALAR_SOURCE = "scalar-source" 11,
         WRITES_SCALAR = "writes-scalar" 12,
         /// It reads `src_lds_direct`.
         LDS_OPERAND = "lds-operand" 13,
@@ -129,6 +127,8 @@ flags! {
         NO_KM = "no-km" 27,
         /// `dst_sel` cuts its result down, whether or not it moves it.
         NARROWED = "narrowed" 28,
+        /// It sends `MSG_DEALLOC_VGPRS`.
+        FREES_REGISTERS = "frees-registers" 29,
     }
 }
 
@@ -145,6 +145,7 @@ const LDS_DIRECT: u16 = 254;
 const BYTE_0: u32 = 0;
 const WORD_0: u32 = 4;
 const DWORD: u32 = 6;
+const DEALLOC_VGPRS: u32 = 3;
 const MODE: u32 = 1;
 const TRAP_STATUS: u32 = 3;
 const VSKIP_BIT: u32 = 28;
@@ -346,10 +347,6 @@ impl Facts {
                 has(Tags::DATA) && used.end - used.first > 2,
             );
             self.add(
-                Self::SCALAR_SOURCE,
-                has(Tags::SCALAR) && has(Tags::READ) && !has(Tags::MASK),
-            );
-            self.add(
                 Self::WRITES_SCALAR,
                 has(Tags::SCALAR) && has(Tags::WRITTEN) && has(Tags::NAMED),
             );
@@ -383,6 +380,11 @@ impl Facts {
                 );
             }
             "SOPP" => {
+                let is_message = instruction.mnemonic() == "s_sendmsg";
+                self.add(
+                    Self::FREES_REGISTERS,
+                    is_message && instruction.immediate() == Some(DEALLOC_VGPRS),
+                );
                 for (name, _) in instruction.counts().filter(|(_, count)| *count == 0) {
                     let name = name.trim_start_matches("depctr_").replace('_', "-");
                     *self |= Self::named(&name).unwrap_or_default();
@@ -440,9 +442,6 @@ impl Facts {
                 );
             }
             _ => {}
-        }
-        if target.generation() == 11 && target.wave_size() == 64 {
-            self.add(Self::SCALAR_SOURCE, instruction.literal().is_some());
         }
     }
 

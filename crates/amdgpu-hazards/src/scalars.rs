@@ -178,13 +178,12 @@ impl Forward for Analysis<'_> {
             let exit = exit.filter(|_| self.purpose == Purpose::Mend);
             if !is_valu {
                 // A scalar instruction waits for the vector ones by itself.
-                let tracked = read & state.read_by_valu;
-                state.from_valu &= if tracked & VCC_BITS != 0 {
+                state.from_valu &= if read & VCC_BITS != 0 {
                     !VCC_BITS
                 } else {
                     u128::MAX
                 };
-                state.from_valu &= if tracked & !VCC_BITS != 0 {
+                state.from_valu &= if read & !VCC_BITS != 0 {
                     VCC_BITS
                 } else {
                     u128::MAX

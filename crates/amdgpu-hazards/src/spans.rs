@@ -5,7 +5,7 @@
 use gpuasm_flow::EdgeKind;
 
 use crate::catalog::Special;
-use crate::code::View;
+use crate::code::{Purpose, View};
 use crate::facts::Tags;
 use crate::{Finding, Rule};
 
@@ -15,7 +15,7 @@ const MOST_STEPS: u32 = 96;
 const VALU: u16 = 0b1_1110;
 const TRANS: u16 = 0b1110_0000;
 const SALU: u16 = 0b1110_0000_0000;
-/// A scalar result is ready after this many instructions.
+/// A scalar result is ready after this many instructions. NOPs do not count, since alignment adds them.
 const SALU_REACH: u8 = 4;
 const MOST_SKIPPED: usize = 5;
 const LONGEST_CLAUSE: usize = 63;
@@ -75,9 +75,10 @@ impl Search<'_> {
             } else {
                 left & SALU
             };
-            behind.all = behind
-                .all
-                .saturating_add(u8::from(kind.special != Special::Delay));
+            behind.all = behind.all.saturating_add(u8::from(!matches!(
+                kind.special,
+                Special::Delay | Special::Nop
+            )));
             if codes & self.wanted != 0 && self.feeds(at) {
                 self.found |= codes;
             }
@@ -129,18 +130,23 @@ fn delayed(view: View, at: usize, skipped: usize) -> Option<usize> {
         .nth(skipped)
 }
 
-/// A compiler counts a statement of inline assembly as one instruction, and libraries write an
-/// access and its wait as one such statement. The delay then comes an instruction early.
-fn fits_after_inline_load(view: View, at: usize, skipped: usize, code: u16) -> bool {
+/// Whether the second half of the delay at `at` is off in one of the ways that LLVM's are. It counts
+/// a statement of inline assembly as one instruction, and takes `null` for a register.
+fn is_compilers_slip(view: View, at: usize, skipped: usize, code: u16) -> bool {
+    // After an empty statement, the next delay may come first and replace this one.
+    let Some(target) = delayed(view, at, skipped) else {
+        return fits(view, delayed(view, at, skipped.saturating_sub(1)), code);
+    };
+    // Libraries write an access and its wait as one statement.
     let is_inline = |at: usize| {
         view.kind(at).is_wait && view.kind(at - 1).classes & view.catalog.known.access != 0
     };
-    delayed(view, at, skipped + 1)
-        .is_some_and(|meant| (at + 2..meant).any(is_inline) && fits(view, Some(meant), code))
+    let meant = delayed(view, at, skipped + 1).filter(|&meant| (at + 2..meant).any(is_inline));
+    fits(view, meant, code) || view.kind(target).mnemonic == "s_waitcnt_vscnt"
 }
 
 /// The operand that the `s_delay_alu` at `at` should have, if it is stale, and the first instruction that it is wrong for.
-fn renewed_delay(view: View, at: usize) -> Option<(u16, Option<usize>)> {
+fn renewed_delay(view: View, at: usize, purpose: Purpose) -> Option<(u16, Option<usize>)> {
     let operand = view.op(at).immediate;
     let (mut first, skipped, mut second) = (
         operand & 15,
@@ -152,7 +158,7 @@ fn renewed_delay(view: View, at: usize) -> Option<(u16, Option<usize>)> {
         fits(view, target(0), first),
         second == 0
             || fits(view, target(skipped), second)
-            || fits_after_inline_load(view, at, skipped, second),
+            || purpose == Purpose::Check && is_compilers_slip(view, at, skipped, second),
     );
     if first_fits && second_fits {
         return None;
@@ -234,7 +240,7 @@ fn renewed_clause(view: View, at: usize) -> Option<(Vec<(usize, usize)>, Option<
 pub fn renewal(view: View, at: usize) -> Option<Vec<(usize, String)>> {
     Some(match view.kind(at).special {
         Special::Delay => {
-            let (operand, _) = renewed_delay(view, at)?;
+            let (operand, _) = renewed_delay(view, at, Purpose::Mend)?;
             Vec::from_iter((operand != 0).then(|| (at, format!("s_delay_alu {operand:#x}"))))
         }
         Special::Clause => {
@@ -259,7 +265,7 @@ pub fn renewal(view: View, at: usize) -> Option<Vec<(usize, String)>> {
 pub fn finding(view: View, at: usize) -> Option<Finding> {
     const RENEW: &str = "`asm --insert-waits` renews it";
     let (finding, culprit, how) = if view.kind(at).special == Special::Delay {
-        let (operand, culprit) = renewed_delay(view, at)?;
+        let (operand, culprit) = renewed_delay(view, at, Purpose::Check)?;
         let target = view.catalog.target;
         let renewed = target
             .assemble(&format!("s_delay_alu {operand:#x}"))

@@ -9,13 +9,12 @@ use anyhow::Result;
 use fastrand::Rng;
 use gpuasm_amdgpu::{File, Instruction, RegisterUse, Role, Target};
 
-use crate::source::{Source, build, instruction, is_wait, mnemonic};
+use crate::source::{Source, build, is_wait, mnemonic};
 
 /// The lines that one fault may span.
 const WINDOW: usize = 48;
 /// The lines between two faults of one function, so that neither hides the other.
 const SPACING: usize = 300;
-const TRIES: usize = 600;
 const MOST_ROUNDS: usize = 400;
 
 pub struct Planted {
@@ -86,7 +85,7 @@ const KINDS: [(&str, Maker, usize); 11] = [
     ),
 ];
 
-fn overlap(first: &RegisterUse, second: &RegisterUse) -> bool {
+pub fn overlap(first: &RegisterUse, second: &RegisterUse) -> bool {
     first.file == second.file
         && first.index < second.index + u16::from(second.count)
         && second.index < first.index + u16::from(first.count)
@@ -292,23 +291,21 @@ impl Window {
     }
 }
 
-/// Whether the descriptor after the function at `lines` gives it fewer than 256 vector registers.
-fn has_room(source: &Source, lines: &Range<usize>) -> bool {
-    let name = source.lines[lines.start - 1]
-        .split(':')
-        .next()
-        .unwrap_or_default();
-    let rest = source.lines[lines.end..]
-        .iter()
-        .take(64)
-        .skip_while(|line| line.strip_prefix(".amdhsa_kernel ") != Some(name));
-    let mut counts = rest.filter_map(|line| {
-        line.trim()
-            .strip_prefix(".amdhsa_next_free_vgpr ")?
-            .parse::<u32>()
-            .ok()
-    });
-    counts.next().is_some_and(|count| count < 256)
+/// The labels of the kernels that have fewer than 256 vector registers.
+fn with_room(source: &Source) -> HashSet<String> {
+    let (mut name, mut labels) = ("", HashSet::new());
+    for line in &source.lines {
+        name = line.strip_prefix(".amdhsa_kernel ").unwrap_or(name);
+        let count = line
+            .strip_prefix("  .amdhsa_next_free_vgpr ")
+            .and_then(|count| count.parse::<u32>().ok());
+        labels.extend(
+            count
+                .filter(|&count| count < 256)
+                .map(|_| format!("{name}:")),
+        );
+    }
+    labels
 }
 
 /// A fault of the kind that `make` makes, somewhere in `lines`, and the line of its window.
@@ -319,17 +316,16 @@ fn find_place(
     random: &mut Rng,
 ) -> Option<(usize, Fault)> {
     let start = random.usize(lines.clone());
-    for first in (start..lines.end).chain(lines.start..start).take(TRIES) {
+    for first in (start..lines.end).chain(lines.start..start) {
         // Only loads need what follows them.
         let length = match mnemonic(&source.lines[first]) {
             name if name.contains("_load") || name.starts_with("ds_read") => WINDOW,
             "s_clause" => 2,
             _ => 1,
         };
-        let window = source.lines[first..lines.end]
-            .iter()
+        let window = (first..lines.end)
             .take(length)
-            .map_while(|line| instruction(target, line));
+            .map_while(|at| source.instruction(target, at));
         let code: Vec<_> = window
             .take_while(|instruction| instruction.flow() == gpuasm_amdgpu::Flow::Next)
             .collect();
@@ -350,7 +346,7 @@ pub fn plant(source: &Source, count: usize, seed: u64) -> Result<Vec<Planted>> {
         .iter()
         .flat_map(|kind| std::iter::repeat_n(kind, kind.2))
         .collect();
-    let mut stretches = Vec::new();
+    let (mut stretches, with_room) = (Vec::new(), with_room(source));
     for (function, (lines, _)) in source.functions.iter().enumerate() {
         let starts = lines.clone().step_by(2 * SPACING);
         stretches.extend(starts.map(|start| (function, start..lines.end.min(start + SPACING))));
@@ -373,7 +369,8 @@ pub fn plant(source: &Source, count: usize, seed: u64) -> Result<Vec<Planted>> {
             };
             // Only the highest register of a kernel is reported.
             let is_possible = fault.rule != "register-count"
-                || has_room(source, whole) && with_register.insert(function);
+                || with_room.contains(mnemonic(&source.lines[whole.start - 1]))
+                    && with_register.insert(function);
             if is_possible && used.insert((kind, first)) {
                 faults.push((kind, first, fault));
             }

@@ -1,10 +1,8 @@
-//! The work of `cargo xtask conformance amd-hazards`, as a program of its own so that xtask need
-//! not be rebuilt for it.
-//!
-//! Its arguments are the number of faults to plant, the megabytes of code objects to strip of their
-//! waits for each target of each file, and the paths of code objects and libraries.
+//! The work of `cargo xtask conformance amd-hazards` and `amd-roles`, as a program of its own so
+//! that xtask need not be rebuilt for it. Its arguments are a task and what that needs.
 
 mod faults;
+mod roles;
 mod source;
 mod strip;
 
@@ -39,24 +37,26 @@ struct Chosen {
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [faults, megabytes, paths @ ..] = &arguments[..] else {
-        bail!("run this through `cargo xtask`");
-    };
+    match &arguments[..] {
+        [task, oracle, folder] if task == "roles" => roles::run(oracle, folder),
+        [task, faults, megabytes, paths @ ..] if task == "hazards" => {
+            hazards(faults.parse()?, megabytes.parse()?, paths)
+        }
+        _ => bail!("run this through `cargo xtask`"),
+    }
+}
+
+/// Checks the code objects and libraries at `paths`. For each target of each, `megabytes` of code
+/// objects are also stripped of their waits, and get their share of `faults`.
+fn hazards(faults: usize, megabytes: f64, paths: &[String]) -> Result<()> {
     let (mut tallies, mut failures) = (BTreeMap::new(), Vec::new());
     let mut chosen = Vec::new();
     for path in paths {
         chosen.extend(
-            check(
-                path,
-                megabytes.parse::<f64>()? * 1e6,
-                &mut tallies,
-                &mut failures,
-            )
-            .context(path.clone())?,
+            check(path, megabytes * 1e6, &mut tallies, &mut failures).context(path.clone())?,
         );
     }
 
-    let faults: usize = faults.parse()?;
     let all_bytes: usize = chosen.iter().map(|object| object.bytes.len()).sum();
     let results = chosen
         .par_iter()

@@ -1,5 +1,7 @@
 //! A code object as source, to be edited line by line as a user would.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -12,6 +14,7 @@ pub struct Source {
     pub lines: Vec<String>,
     /// The lines of each function, from its label to its `.size`, and its wave size.
     pub functions: Vec<(Range<usize>, Target)>,
+    instructions: RefCell<HashMap<usize, Option<Instruction>>>,
 }
 
 impl Source {
@@ -38,16 +41,24 @@ impl Source {
             target: object.target(),
             lines,
             functions,
+            instructions: RefCell::default(),
         })
     }
-}
 
-/// The instruction on `line`, unless it has none or needs a label.
-pub fn instruction(target: Target, line: &str) -> Option<Instruction> {
-    let text = line
-        .strip_prefix("  ")
-        .filter(|text| !text.contains(".L"))?;
-    target.decode(target.assemble(text.split(" //").next()?).ok()?.bytes())
+    /// The instruction on a line, unless it has none or needs a label.
+    pub fn instruction(&self, target: Target, at: usize) -> Option<Instruction> {
+        let read = || {
+            let text = self.lines[at]
+                .strip_prefix("  ")
+                .filter(|text| !text.contains(".L"))?;
+            target.decode(target.assemble(text.split(" //").next()?).ok()?.bytes())
+        };
+        *self
+            .instructions
+            .borrow_mut()
+            .entry(at)
+            .or_insert_with(read)
+    }
 }
 
 pub fn mnemonic(line: &str) -> &str {

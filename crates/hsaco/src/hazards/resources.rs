@@ -239,6 +239,10 @@ impl Resources {
                 disagree(key, value, directive, given);
             }
         }
+        // gfx9 hands out scalar registers 16 at a time.
+        let scalars = self
+            .scalars
+            .map(|all| all.next_multiple_of(if target.generation() == 9 { 16 } else { 8 }));
         // A descriptor may give more than is used, to keep the number of waves down.
         let counts = [
             (
@@ -247,12 +251,7 @@ impl Resources {
                 "next_free_vgpr",
                 Some(self.get("next_free_vgpr")),
             ),
-            (
-                ".sgpr_count",
-                stated.scalars,
-                "next_free_sgpr",
-                self.scalars,
-            ),
+            (".sgpr_count", stated.scalars, "next_free_sgpr", scalars),
         ];
         for (key, value, directive, given) in counts {
             if let Some((value, given)) = value
