@@ -38,7 +38,9 @@ pub fn own_constant(instruction: &Instruction) -> Option<usize> {
     let own = crate::format::launch::function_bank(instruction.target().sm());
     number(instruction, NumberKind::Bank).filter(|bank| bank.value == own.into())?;
     let offset = number(instruction, NumberKind::ConstantOffset);
-    usize::try_from(offset.map_or(0, |offset| offset.value / 4)).ok()
+    let offset = offset.map_or(0, |offset| offset.value);
+    // Code for debugging adds 0x8000 to the index and takes it from the offset, which is signed.
+    usize::try_from(if offset < 0 { offset + 0x8000 } else { offset } / 4).ok()
 }
 
 /// The number in `instruction` that is a distance to other code: a branch target, or the base of

@@ -3,9 +3,8 @@
 mod common;
 
 use common::*;
-use gpuasm_cubin::{AssembleOptions, Cubin, KernelInfo, attribute as id, parse};
+use gpuasm_cubin::{AssembleOptions, Cubin, KernelInfo, attribute as id};
 use gpuasm_elf::Elf;
-use gpuasm_syntax::Sources;
 
 fn kernel(bytes: &[u8]) -> KernelInfo {
     Cubin::parse(bytes).unwrap().info().kernels.pop().unwrap()
@@ -13,20 +12,6 @@ fn kernel(bytes: &[u8]) -> KernelInfo {
 
 fn edited(name: &str, marker: &str, lines: &str) -> Vec<u8> {
     asm(&insert_before(&dis(&fixture(name)), marker, lines))
-}
-
-fn patch(file: &[u8], text: &str) -> Result<Vec<u8>, String> {
-    let sources = Sources::new();
-    let (program, _) = parse(
-        &sources,
-        sources.add("k.sass", text.as_bytes()).unwrap(),
-        &AssembleOptions::default(),
-    )
-    .unwrap();
-    Cubin::parse(file)
-        .unwrap()
-        .patch(&program)
-        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -303,8 +288,8 @@ fn a_patch_gives_what_editing_the_whole_file_gives() {
         let text = dis_kernels(&file, &[KERNEL.into()]);
         assert!(patch(&file, &text).unwrap() == file, "{name}");
         assert!(
-            patch(&file, &insert_before(&text, "S2R", &NOP.repeat(30))).unwrap()
-                == edited(name, "S2R", &NOP.repeat(30)),
+            patch(&file, &insert_before(&text, "S2R", &"NOP ;\n".repeat(30))).unwrap()
+                == edited(name, "S2R", &"NOP ;\n".repeat(30)),
             "{name}"
         );
     }

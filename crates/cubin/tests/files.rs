@@ -3,8 +3,7 @@
 mod common;
 
 use common::*;
-use gpuasm_cubin::{AssembleOptions, Cubin, Error, assemble_raw, write_raw_source};
-use gpuasm_syntax::Sources;
+use gpuasm_cubin::{Cubin, Error, write_raw_source};
 
 #[test]
 fn text_and_model_give_the_same_bytes() {
@@ -137,11 +136,16 @@ fn kernels_are_selected_by_any_of_their_names() {
 
 #[test]
 fn a_damaged_file_is_refused_or_rebuilds() {
-    let bytes = fixture("addresses.sm_80");
+    for name in ["addresses.sm_35", "addresses.sm_52", "addresses.sm_80"] {
+        damage(&fixture(name));
+    }
+}
+
+fn damage(bytes: &[u8]) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut rebuilt_files = 0;
     for _ in 0..200 {
-        let mut damaged = bytes.clone();
+        let mut damaged = bytes.to_vec();
         let at = random.usize(..bytes.len());
         damaged[at] ^= 1 << random.u32(..8);
         let mut text = Vec::new();
@@ -156,7 +160,7 @@ fn a_damaged_file_is_refused_or_rebuilds() {
             }
             rebuilt_files += 1;
             // This may be refused, but must not panic.
-            let _ = try_asm(&insert_before(&text, "[B", NOP));
+            let _ = try_asm(&text.replacen("\n  [", "\n  NOP ;\n  [", 1));
         }
     }
     assert!(rebuilt_files > 150);
@@ -176,16 +180,8 @@ fn any_bare_code_survives() {
             byte
         }
     }));
+    assert!(try_asm_raw(&dis_raw("sm_80", &code)).unwrap() == code);
     let target = "sm_80".parse().unwrap();
-    let mut text = Vec::new();
-    write_raw_source(target, &code, &mut text).unwrap();
-    let sources = Sources::new();
-    let text = sources.add("k.sass", text).unwrap();
-    let options = AssembleOptions {
-        check: false,
-        ..AssembleOptions::default()
-    };
-    assert!(assemble_raw(&sources, text, &options).unwrap().bytes == code);
     assert!(
         write_raw_source(target, &code[..17], &mut Vec::new())
             .unwrap_err()

@@ -168,25 +168,19 @@ fn mistakes_are_named() {
 
 #[test]
 fn the_examples_assemble_with_no_finding() {
-    for (name, oldest) in [
-        ("saxpy", 70),
-        ("reduction", 70),
-        ("sgemm", 70),
-        ("latency", 70),
-        ("hmma", 80),
-        ("hopper", 90),
+    let later = ["sm_70", "sm_75", "sm_80", "sm_90", "sm_100", "sm_120"];
+    for (name, targets) in [
+        ("kepler", &["sm_20", "sm_30", "sm_35"][..]),
+        ("maxwell", &["sm_50", "sm_61"]),
+        ("saxpy", &later),
+        ("reduction", &later),
+        ("sgemm", &later),
+        ("latency", &later),
+        ("hmma", &later[2..]),
+        ("hopper", &["sm_90a"]),
     ] {
         let text = String::from_utf8(read(&format!("../../examples/nvidia/{name}.sass"))).unwrap();
-        let fits = |target: &Target| {
-            if name == "hopper" {
-                target.name() == "sm_90a"
-            } else {
-                target.sm() >= oldest
-                    && ["sm_70", "sm_75", "sm_80", "sm_90", "sm_100", "sm_120"]
-                        .contains(&target.name())
-            }
-        };
-        for target in Target::all().filter(fits) {
+        for target in targets.iter().map(|name| name.parse::<Target>().unwrap()) {
             let result = try_asm_with(
                 &text,
                 &AssembleOptions {

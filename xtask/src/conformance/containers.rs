@@ -12,20 +12,25 @@ use crate::{cache, corpus, kernels, nops, nvidia, process, product};
 
 pub fn run(options: &Options) -> Result<()> {
     for library in options.libraries() {
-        let count = extract(&library.path()?)?;
+        let count = extract(&library.path()?, library.tools)?;
         println!(
             "{}: the same {count} files as cuobjdump extracts",
             library.name
         );
     }
     own_files()?;
-    for library in [corpus::CURAND, corpus::CURAND_12] {
-        for arch in if options.quick {
-            &["sm_90"][..]
-        } else {
-            &["sm_75", "sm_90", "sm_120"]
-        } {
-            let growth = patch_library(&library.path()?, arch)?;
+    kepler_fatbins()?;
+    let patched: [(_, &[&str]); 3] = [
+        (corpus::CURAND, &["sm_90", "sm_75", "sm_120"]),
+        (
+            corpus::CURAND_12,
+            &["sm_60", "sm_50", "sm_75", "sm_90", "sm_120"],
+        ),
+        (corpus::CURAND_9, &["sm_35", "sm_52"]),
+    ];
+    for (library, archs) in patched {
+        for arch in if options.quick { &archs[..1] } else { archs } {
+            let growth = patch_library(&library, arch)?;
             println!(
                 "{}: a longer {arch} kernel is read back, and the library loads ({growth:+} bytes)",
                 library.name
@@ -33,10 +38,6 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn cuobjdump() -> Result<Command> {
-    nvidia::command("cuobjdump", nvidia::NEWEST)
 }
 
 /// The names of the files in a folder, each with a key that stands for its content.
@@ -50,10 +51,11 @@ fn contents(folder: &Path) -> Result<Vec<(PathBuf, String)>> {
     cache::files_in(folder)?.into_iter().map(describe).collect()
 }
 
-fn vendor_contents(file: &Path) -> Result<Vec<(PathBuf, String)>> {
+/// What the cuobjdump for the target `tools` extracts.
+fn vendor_contents(file: &Path, tools: u32) -> Result<Vec<(PathBuf, String)>> {
     let folder = tempfile::tempdir()?;
     process::output(
-        cuobjdump()?
+        nvidia::command("cuobjdump", tools)?
             .args(["-xelf", "all", "-xptx", "all"])
             .arg(file)
             .current_dir(&folder),
@@ -62,8 +64,8 @@ fn vendor_contents(file: &Path) -> Result<Vec<(PathBuf, String)>> {
 }
 
 /// Checks that `extract` writes what cuobjdump does, and returns the number of files.
-fn extract(file: &Path) -> Result<usize> {
-    let expected = vendor_contents(file)?;
+fn extract(file: &Path, tools: u32) -> Result<usize> {
+    let expected = vendor_contents(file, tools)?;
     let folder = tempfile::tempdir()?;
     process::output(
         product::command()?
@@ -123,8 +125,8 @@ fn own_files() -> Result<()> {
             gpuasm(&["asm", "k.sass", "-o", "-"])? == fs::read(&fatbin)?,
             "a fatbin made with {storage} is not rebuilt"
         );
-        extract(&fatbin)?;
-        patch(&fatbin, "sm_90", 0)?;
+        extract(&fatbin, nvidia::NEWEST)?;
+        patch(&fatbin, "sm_90", nvidia::NEWEST, 0)?;
     }
     println!(
         "fatbins in {} storages: extracted, rebuilt and patched",
@@ -146,9 +148,9 @@ fn own_files() -> Result<()> {
     )?;
     let linked = ["libk.a", "libk.so", "ours.o", "program"].map(|name| scratch.path().join(name));
     for file in [object, relocatable].iter().chain(&linked) {
-        extract(file)?;
+        extract(file, nvidia::NEWEST)?;
         // So many different instructions that no compression makes room for them.
-        let patched = patch(file, "sm_90", 8000)?;
+        let patched = patch(file, "sm_90", nvidia::NEWEST, 8000)?;
         ensure!(
             fs::metadata(&patched)?.len() > fs::metadata(file)?.len(),
             "{} did not grow",
@@ -164,11 +166,51 @@ fn own_files() -> Result<()> {
     Ok(())
 }
 
-fn patch_library(library: &Path, arch: &str) -> Result<i64> {
+/// Fatbins that the `fatbinary` of CUDA 11.8 makes of the project's own kernel, and one that gpuasm does.
+fn kepler_fatbins() -> Result<()> {
+    const TOOLS: u32 = 35;
+    let scratch = tempfile::tempdir()?;
+    let gpuasm = |arguments: &[&str]| {
+        process::output(product::command()?.args(arguments).current_dir(&scratch))
+    };
+    let cubins = kernels::for_targets(&["sm_35"], true)?;
+    let cubin = cubins.first().context("there is no kernel")?;
+    let fatbin = scratch.path().join("k.fatbin");
+    for storage in ["--compress=false", "--compress-all"] {
+        let mut fatbinary = nvidia::command("fatbinary", TOOLS)?;
+        let image = format!("--image3=kind=elf,sm=35,file={}", cubin.path.display());
+        process::output(
+            fatbinary
+                .args(["-64", storage, &image, "--create"])
+                .arg(&fatbin),
+        )?;
+        gpuasm(&["dis", "k.fatbin", "-o", "k.sass"])?;
+        ensure!(
+            gpuasm(&["asm", "k.sass", "-o", "-"])? == fs::read(&fatbin)?,
+            "a Kepler fatbin made with {storage} is not rebuilt"
+        );
+        extract(&fatbin, TOOLS)?;
+        patch(&fatbin, "sm_35", TOOLS, 100)?;
+    }
+    let example = product::root().join("examples/nvidia/kepler.sass");
+    gpuasm(&[
+        "asm",
+        &example.to_string_lossy(),
+        "--arch=sm_35",
+        "-o",
+        "ours.fatbin",
+    ])?;
+    extract(&scratch.path().join("ours.fatbin"), TOOLS)?;
+    println!("fatbins for Kepler: extracted, rebuilt, patched and written");
+    Ok(())
+}
+
+fn patch_library(library: &corpus::Library, arch: &str) -> Result<i64> {
+    let (tools, library) = (library.tools, &library.path()?);
     let scratch = tempfile::tempdir()?;
     let link = scratch.path().join("library.so");
     fs::hard_link(library, &link).or_else(|_| fs::copy(library, &link).map(drop))?;
-    let patched = patch(&link, arch, 0)?;
+    let patched = patch(&link, arch, tools, 0)?;
     // The loader only warns of a library that it cannot preload.
     let maps = process::text(
         Command::new("cat")
@@ -184,8 +226,13 @@ fn patch_library(library: &Path, arch: &str) -> Result<i64> {
 
 /// Adds NOPs and `extra` marked instructions, and one more, to a kernel. Checks that cuobjdump shows
 /// them all, and that it finds nothing else changed. Returns the path of the patched file.
-fn patch(file: &Path, arch: &str, extra: u64) -> Result<PathBuf> {
-    const MARKED: &str = "@!PT MOV RZ, 0x";
+fn patch(file: &Path, arch: &str, tools: u32, extra: u64) -> Result<PathBuf> {
+    let sm = nvidia::sm_number(arch)?;
+    let mark = if sm < 70 {
+        "@!PT MOV32I RZ, 0x"
+    } else {
+        "@!PT MOV RZ, 0x"
+    };
     let info = process::output(
         product::command()?
             .args(["info", "--json", "--arch", arch])
@@ -211,9 +258,9 @@ fn patch(file: &Path, arch: &str, extra: u64) -> Result<PathBuf> {
         .lines()
         .find(|line| nops::is_instruction(line))
         .context("no instruction")?;
+    let prefix = nops::prefix(&source);
     let noise = |index: u64| index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 33;
-    let marked = (0..=extra)
-        .map(|index| format!("[B------:R-:W-:-:S01] {MARKED}{:x} ;\n", noise(index + 1)));
+    let marked = (0..=extra).map(|index| format!("{prefix}{mark}{:x} ;\n", noise(index + 1)));
     let edited = nops::insert(&source).replacen(first, &(marked.collect::<String>() + first), 1);
     let folder = file.with_file_name("patched");
     let patched = folder.join(file.file_name().context("no file name")?);
@@ -228,7 +275,10 @@ fn patch(file: &Path, arch: &str, extra: u64) -> Result<PathBuf> {
             .arg(&patched),
     )?;
 
-    let (before, after) = (vendor_contents(file)?, vendor_contents(&patched)?);
+    let (before, after) = (
+        vendor_contents(file, tools)?,
+        vendor_contents(&patched, tools)?,
+    );
     let changed: Vec<_> = after
         .iter()
         .filter(|entry| !before.contains(entry))
@@ -237,20 +287,20 @@ fn patch(file: &Path, arch: &str, extra: u64) -> Result<PathBuf> {
         anyhow::bail!("{}: the patch changed {changed:?}", file.display());
     };
     process::output(
-        cuobjdump()?
+        nvidia::command("cuobjdump", tools)?
             .arg("-xelf")
             .arg(name)
             .arg(&patched)
             .current_dir(&folder),
     )?;
     let listing = process::text(
-        cuobjdump()?
+        nvidia::command("cuobjdump", sm)?
             .args(["-sass", "-fun", kernel])
             .arg(folder.join(name)),
     )?;
     let shown = code_lines(&listing)
         .iter()
-        .filter(|line| line.contains(MARKED))
+        .filter(|line| line.contains(mark))
         .count();
     ensure!(
         shown as u64 == extra + 1,

@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use super::{Options, show};
-use crate::{nvidia, process, product};
+use crate::{kernels, nvidia, process, product};
 
 const TARGETS: &[&str] = &[
-    "sm_70", "sm_72", "sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a",
-    "sm_100", "sm_100a", "sm_101", "sm_103", "sm_107", "sm_110", "sm_120", "sm_121",
+    "sm_35", "sm_37", "sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62", "sm_70", "sm_72",
+    "sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_100a",
+    "sm_101", "sm_103", "sm_107", "sm_110", "sm_120", "sm_121",
 ];
-const QUICK_TARGETS: &[&str] = &["sm_70", "sm_80", "sm_90a", "sm_120"];
+const QUICK_TARGETS: &[&str] = &["sm_35", "sm_53", "sm_70", "sm_80", "sm_90a", "sm_120"];
 
 /// The attributes that decide how a kernel is launched.
 const LAUNCH: &[&str] = &[
@@ -50,10 +51,15 @@ pub fn run(options: &Options) -> Result<()> {
         if options.sm.is_some_and(|sm| sm != target.sm) {
             return Ok(false);
         }
-        target.signatures().context("signatures")?;
+        target.signatures(64).context("signatures")?;
+        if target.sm < 50 {
+            target
+                .signatures(32)
+                .context("signatures with 32-bit addresses")?;
+        }
         target.examples()?;
         // nvlink 13 does not know the targets that only CUDA 12 has.
-        if target.sm >= 75 && target.sm != 101 {
+        if !matches!(target.sm, 70 | 72 | 101) {
             target.link().context("linking")?;
         }
         anyhow::Ok(true)
@@ -105,32 +111,31 @@ impl Target<'_> {
 
     fn compile(&self, source: &str, flags: &[&str]) -> Result<PathBuf> {
         let text = fs::read_to_string(product::root().join(source))?;
-        let lines: Vec<_> = text
-            .lines()
-            .filter(|line| self.sm >= 90 || !line.ends_with("// sm_90"))
-            .collect();
-        let [input, output] =
-            ["compiled.ptx", "compiled.cubin"].map(|name| self.folder.path().join(name));
-        fs::write(
-            &input,
-            lines.join("\n").replace(
-                ".target sm_70",
-                if self.sm >= 90 {
-                    ".target sm_90"
-                } else {
-                    ".target sm_70"
-                },
-            ),
-        )?;
-        process::output(
-            nvidia::command("ptxas", self.sm)?
-                .args(["-w", "-arch", self.arch])
-                .args(flags)
-                .arg(input)
-                .arg("-o")
-                .arg(&output),
-        )?;
-        Ok(output)
+        let is_kept = |line: &&str| {
+            let condition = line
+                .rsplit_once("// ")
+                .and_then(|(_, condition)| condition.split_once(' '));
+            match condition.map(|(word, arch)| (word, nvidia::sm_number(arch))) {
+                Some(("from", Ok(sm))) => self.sm >= sm,
+                Some(("before", Ok(sm))) => self.sm < sm,
+                _ => true,
+            }
+        };
+        let text = text.lines().filter(is_kept).collect::<Vec<_>>().join("\n");
+        let mut text = match self.sm {
+            ..70 => kernels::for_kepler(&text),
+            70..90 => text,
+            90.. => text.replace(".target sm_70", ".target sm_90"),
+        };
+        if flags.contains(&"-m32") {
+            text = text.replace(".address_size 64", ".address_size 32");
+        }
+        kernels::ptxas(
+            &text,
+            self.sm,
+            &[&["-arch", self.arch], flags].concat(),
+            "compiled.cubin",
+        )
     }
 
     /// What a tool prints for `cubin`. It must have nothing to say on standard error.
@@ -149,12 +154,20 @@ impl Target<'_> {
 
     /// One line for each launch attribute and each size of memory of each kernel.
     fn launch_facts(&self, cubin: &Path) -> Result<Vec<String>> {
-        let mut facts = Vec::new();
-        for section in self
-            .read("cuobjdump", &["-elf"], cubin)?
-            .split("\n.nv.info.")
-            .skip(1)
-        {
+        let sections = self.read("cuobjdump", &["-elf"], cubin)?;
+        // Which instructions these list, and how many, is up to the code.
+        let lists = ["EXIT_INSTR_OFFSETS", "S2RCTAID_INSTR_OFFSETS"];
+        let mut facts = vec![format!("class {}", fs::read(cubin)?[4])];
+        facts.extend(lists.map(|list| format!("{} times {list}", sections.matches(list).count())));
+        let barriers = sections
+            .lines()
+            .filter_map(|line| line.strip_prefix("bar = ")?.split('\t').next());
+        facts.extend(
+            barriers
+                .filter(|_| self.sm < 75)
+                .map(|count| format!("{count} barriers")),
+        );
+        for section in sections.split("\n.nv.info.").skip(1) {
             let mut records = section
                 .split("\n.")
                 .next()
@@ -201,11 +214,12 @@ impl Target<'_> {
         Ok(facts)
     }
 
-    fn signatures(&self) -> Result<()> {
-        let written = self.assemble("tests/kernels/signatures.sass", &[])?;
+    fn signatures(&self, bits: u32) -> Result<()> {
+        let (symbol, machine) = (format!("--defsym=BITS={bits}"), format!("-m{bits}"));
+        let written = self.assemble("tests/kernels/signatures.sass", &[&symbol])?;
         self.read("nvdisasm", &[], &written)?;
         let (expected, found) = (
-            self.launch_facts(&self.compile("tests/kernels/signatures.ptx", &[])?)?,
+            self.launch_facts(&self.compile("tests/kernels/signatures.ptx", &[&machine])?)?,
             self.launch_facts(&written)?,
         );
         let only = |these: &[String], those: &[String]| {
@@ -226,10 +240,12 @@ impl Target<'_> {
 
     fn examples(&self) -> Result<()> {
         let fitting = [
-            ("saxpy", true),
-            ("reduction", true),
-            ("sgemm", true),
-            ("latency", true),
+            ("kepler", self.sm < 50),
+            ("maxwell", (50..70).contains(&self.sm)),
+            ("saxpy", self.sm >= 70),
+            ("reduction", self.sm >= 70),
+            ("sgemm", self.sm >= 70),
+            ("latency", self.sm >= 70),
             ("hmma", self.sm >= 80),
             ("hopper", self.arch == "sm_90a"),
         ];
@@ -246,31 +262,49 @@ impl Target<'_> {
         Ok(())
     }
 
-    fn link(&self) -> Result<()> {
+    /// The code and the resources of the written and the compiled half, as the nvlink for `tools` joins them.
+    fn linked(&self, tools: u32) -> Result<(String, String)> {
+        let compiler = Target {
+            sm: self.sm.min(tools),
+            arch: self.arch,
+            folder: tempfile::tempdir()?,
+        };
         let inputs = [
-            self.compile("tests/kernels/linked.ptx", &["-c"])?,
+            compiler.compile("tests/kernels/linked.ptx", &["-c"])?,
             self.assemble("tests/kernels/linked.sass", &["-c"])?,
         ];
         self.read("nvdisasm", &[], &inputs[1])?;
         let linked = self.folder.path().join("linked.cubin");
         process::output(
-            nvidia::command("nvlink", self.sm)?
+            nvidia::command("nvlink", tools)?
                 .args(["-arch", self.arch])
                 .args(inputs)
                 .arg("-o")
                 .arg(&linked),
         )?;
-        let code = self.read("nvdisasm", &["-c"], &linked)?;
+        Ok((
+            self.read("nvdisasm", &["-c"], &linked)?,
+            self.read("cuobjdump", &["-res-usage"], &linked)?,
+        ))
+    }
+
+    fn link(&self) -> Result<()> {
+        // The only pinned nvlink that knows Maxwell and Pascal is that for Kepler.
+        let (code, usage) = self.linked(if self.sm < 70 { 35 } else { self.sm })?;
+        let (load, call, hidden) = match self.sm {
+            ..70 => ("MOV32I", "JCAL", 0),
+            70.. => ("MOV", "CALL.ABS.NOINC", 2),
+        };
         let reserved = if self.sm >= 90 { 1024 } else { 0 };
         let shared = [
             format!("STS [{:#x}]", reserved + 4),
-            format!("MOV R6, {:#x}", reserved + 96),
+            format!("{load} R6, {:#x}", reserved + 96),
         ];
         // The compiled table takes 12 bytes, and the written one is aligned to 8.
         for expected in [
             "LDC R4, c[0x3][0x8]",
             "LDC R5, c[0x3][0x10]",
-            "CALL.ABS.NOINC `(compiled)",
+            &format!("{call} `(compiled)"),
             "32@lo(compiled_counter)",
             &shared[0],
             &shared[1],
@@ -280,7 +314,7 @@ impl Target<'_> {
                 "the linked code lacks `{expected}`"
             );
         }
-        let usage = self.read("cuobjdump", &["-res-usage"], &linked)?;
+
         let of = |kernel| {
             usage
                 .split(kernel)
@@ -289,7 +323,7 @@ impl Target<'_> {
                 .unwrap_or_default()
         };
         ensure!(
-            of("compiled_kernel:").contains("REG:43 "),
+            of("compiled_kernel:").contains(&format!("REG:{} ", 41 + hidden)),
             "the caller does not get the registers of its callee: {usage}"
         );
         // 64 bytes of its own and 24 of the callee's, rounded up for the dynamic part.

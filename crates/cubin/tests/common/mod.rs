@@ -3,11 +3,14 @@
 
 use std::path::Path;
 
-use gpuasm_cubin::{AssembleOptions, Cubin, assemble};
+use gpuasm_cubin::{AssembleOptions, Cubin, assemble, assemble_raw, parse, write_raw_source};
 use gpuasm_elf::Elf;
 use gpuasm_syntax::Sources;
 
-pub const FIXTURES: [&str; 5] = [
+pub const FIXTURES: [&str; 8] = [
+    "addresses.sm_35",
+    "addresses-rdc.sm_35",
+    "addresses.sm_52",
     "addresses.sm_70",
     "addresses.sm_80",
     "addresses.sm_120",
@@ -116,26 +119,50 @@ pub fn attribute(bytes: &[u8], function: &str, id: u8) -> Option<Vec<u32>> {
     None
 }
 
+/// The address and the text of each instruction of a function, as the listing prints them.
+pub fn addressed_listing(bytes: &[u8], function: &str) -> Vec<(u32, String)> {
+    let mut text = Vec::new();
+    let cubin = Cubin::parse(bytes).unwrap();
+    cubin.write_listing(&[function.into()], &mut text).unwrap();
+    let instruction = |line: &str| {
+        let (address, rest) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;
+        let address = u32::from_str_radix(address, 16).ok()?;
+        Some((address, rest.split_once(';')?.0.trim().to_owned()))
+    };
+    let text = String::from_utf8(text).unwrap();
+    text.lines().filter_map(instruction).collect()
+}
+
 /// The instructions of a function, as the listing prints them.
 pub fn listing(bytes: &[u8], function: &str) -> Vec<String> {
+    let lines = addressed_listing(bytes, function).into_iter();
+    lines.map(|(_, text)| text).collect()
+}
+
+/// The source of bare code.
+pub fn dis_raw(target: &str, code: &[u8]) -> String {
     let mut text = Vec::new();
-    Cubin::parse(bytes)
-        .unwrap()
-        .write_listing(&[function.into()], &mut text)
-        .unwrap();
-    let instruction = |line: &str| {
-        Some(
-            line.split_once("*/")?
-                .1
-                .split_once(';')?
-                .0
-                .trim()
-                .to_owned(),
-        )
+    write_raw_source(target.parse().unwrap(), code, &mut text).unwrap();
+    String::from_utf8(text).unwrap()
+}
+
+/// The bare code of a source, or the text of the errors.
+pub fn try_asm_raw(text: &str) -> Result<Vec<u8>, String> {
+    let sources = Sources::new();
+    let text = sources.add("k.sass", text.as_bytes()).unwrap();
+    let options = AssembleOptions {
+        check: false,
+        ..AssembleOptions::default()
     };
-    String::from_utf8(text)
-        .unwrap()
-        .lines()
-        .filter_map(instruction)
-        .collect()
+    let assembled = assemble_raw(&sources, text, &options);
+    Ok(assembled.map_err(|error| error.to_string())?.bytes)
+}
+
+/// `file` with the functions of a source, or the text of the errors.
+pub fn patch(file: &[u8], text: &str) -> Result<Vec<u8>, String> {
+    let sources = Sources::new();
+    let text = sources.add("k.sass", text.as_bytes()).unwrap();
+    let (program, _) = parse(&sources, text, &AssembleOptions::default()).unwrap();
+    let patched = Cubin::parse(file).unwrap().patch(&program);
+    patched.map_err(|error| error.to_string())
 }

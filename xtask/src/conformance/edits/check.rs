@@ -30,6 +30,9 @@ impl Check<'_> {
         let (shape, mut stored, mut has_unknown_table) = (old.shape, Vec::new(), false);
         for (at, &(ref text, source)) in old.code.iter().enumerate() {
             let (address, place) = (shape.address(at as u64), old.moved(at as u64));
+            if old.is_padding(at as u64) && new.is_padding(place) {
+                continue;
+            }
             let &(ref found, found_source) = new
                 .code
                 .get(place as usize)

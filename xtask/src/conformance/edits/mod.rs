@@ -154,7 +154,10 @@ fn read_back(cubin: &Cubin) -> Result<usize> {
     let [old, new] =
         [&cubin.path, edited.path()].map(|path| vendor("nvdisasm", "-g", cubin.sm, path));
     let (old, new) = (old?, new?);
-    let (mut old, new) = (Reading::new(&old, cubin.sm), Reading::new(&new, cubin.sm));
+    let (mut old, new) = (
+        Reading::new(&old, cubin.sm, &fs::read(&cubin.path)?)?,
+        Reading::new(&new, cubin.sm, &bytes)?,
+    );
     for (before, after) in old.functions.iter_mut().zip(&new.functions) {
         before.pad_calls();
         before.find_pair_padding(after);

@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use anyhow::Result;
+use object::{Object, ObjectSection};
+
 /// How many instructions before a call its return address may be set.
 const REACH: usize = 400;
 
@@ -78,10 +81,7 @@ impl Function<'_> {
     pub fn find_pair_padding(&mut self, after: &Function) {
         for at in (1..self.code.len() as u64).filter(|_| self.shape.group == 7) {
             let place = self.moved(at);
-            if place % 7 == 6
-                && after.mnemonic(place as usize) == "NOP"
-                && self.mnemonic(at as usize) != "NOP"
-            {
+            if place % 7 == 6 && after.is_padding(place) && !self.is_padding(at) {
                 self.padding.push((at - 1, 1));
             }
         }
@@ -113,6 +113,15 @@ impl Function<'_> {
             .into_iter()
             .map(|(at, length)| (at, longest - length))
             .collect();
+    }
+
+    /// Whether the instruction at `at` is a NOP that nvdisasm shows only where something leads to it.
+    pub fn is_padding(&self, at: u64) -> bool {
+        self.shape.group > 0
+            && self
+                .code
+                .get(at as usize)
+                .is_none_or(|(text, _)| matches!(&**text, "" | "NOP"))
     }
 
     pub fn mnemonic(&self, at: usize) -> &str {
@@ -163,7 +172,14 @@ pub struct Reading<'t> {
 }
 
 impl<'t> Reading<'t> {
-    pub fn new(text: &'t str, sm: u32) -> Self {
+    /// `text` is what nvdisasm printed for `file`.
+    pub fn new(text: &'t str, sm: u32, file: &[u8]) -> Result<Self> {
+        let file = object::File::parse(file)?;
+        let sizes: HashMap<_, _> = file
+            .sections()
+            .filter_map(|section| Some((section.name().ok()?, section.size())))
+            .collect();
+        let mut recent = Vec::new();
         let (shape, mut attribute, mut words) = (Shape::of(sm), "", 0);
         let (mut reading, mut section, mut source, mut count) = (Reading::default(), "", "", 0);
         for line in text.lines().map(str::trim) {
@@ -173,15 +189,21 @@ impl<'t> Reading<'t> {
             let address = contents.and_then(|(address, _)| usize::from_str_radix(address, 16).ok());
             let contents = contents.map(|(_, contents)| contents.trim());
             if let Some(header) = line.strip_prefix(".section\t") {
+                recent.clear();
                 (section, source) = (header.split(',').next().unwrap_or_default(), "");
-                reading
-                    .functions
-                    .extend(section.strip_prefix(".text.").map(|name| Function {
+                if let (Some(name), Some(&size)) =
+                    (section.strip_prefix(".text."), sizes.get(section))
+                {
+                    reading.functions.push(Function {
                         name,
                         shape,
+                        size,
                         first: count,
                         ..Function::default()
-                    }));
+                    });
+                    // Before sm_70 nvdisasm leaves out the padding.
+                    count += shape.position(size);
+                }
                 continue;
             }
             if let Some(name) = line.strip_prefix("//----- nvinfo : EIATTR_") {
@@ -197,31 +219,40 @@ impl<'t> Reading<'t> {
             ) {
                 (Some(function), Some(instruction)) => {
                     // nvdisasm has no line for some undocumented instructions.
-                    // Kepler's last group may have no control word, but hides nothing either.
+
                     let address = address.unwrap_or(0) as u64;
-                    if shape.group == 0 {
-                        function
-                            .code
-                            .resize(shape.position(address) as usize, (String::new(), source));
+                    let shown = function.code.len() as u64;
+let at = shape.position(address).max(shown);
+                    function.code.resize(at as usize, (String::new(), source));
+                    // Before sm_70 those are the NOPs that nothing leads to, and have no label.
+                    for label in recent.drain(..).filter(|_| shape.group > 0 && shown != at) {
+                        reading.labels.insert(label, (last, at));
                     }
                     // A dual-issued pair stands in braces, and its second has no `;`.
                     let instruction = match shape.group {
                         0 => instruction.into(),
-                        _ => instruction.replace(['{', '}', ';'], " ").trim().into(),
+                        _ => instruction
+                            .replace(['{', '}', ';'], " ")
+                            .replace("SLOT 0", "")
+                            .replace("SLOT 1", "")
+                            .trim()
+                            .into(),
                     };
                     function.code.push((instruction, source));
-                    function.size = address + shape.word;
-                    count = function.first + function.code.len() as u64;
+                    // Kepler's last group may have an instruction in place of its control word.
+                    count += u64::from(address != shape.address(shape.position(address)));
                 }
                 (Some(_), None) if line.starts_with("//## File") => source = line,
                 (Some(_), None) if line.starts_with(".size") => reading.data.push(Datum {
                     text: line,
                     lists: None,
                 }),
-                (Some(function), None) => reading.labels.extend(
-                    line.strip_suffix(':')
-                        .map(|label| (label, (last, function.code.len() as u64))),
-                ),
+                (Some(function), None) if let Some(label) = line.strip_suffix(':') => {
+                    reading
+                        .labels
+                        .insert(label, (last, function.code.len() as u64));
+                    recent.push(label);
+                }
                 (None, Some(contents)) if section.starts_with(".nv.constant2.") => {
                     let bytes = contents
                         .split([' ', '\t', ','])
@@ -255,7 +286,7 @@ impl<'t> Reading<'t> {
                 _ => {}
             }
         }
-        reading
+        Ok(reading)
     }
 
     pub fn function(&self, name: &str) -> Option<&Function<'t>> {
@@ -264,6 +295,22 @@ impl<'t> Reading<'t> {
 
     /// `text` with each label in code replaced by its place, after the edit if it is to be `moved`.
     pub fn resolve(&self, text: &str, moved: bool, count: &mut usize) -> String {
+        // The second of a dual-issued pair has no label of its own.
+        if let Some((label, distance)) = text
+            .split_once('(')
+            .and_then(|(_, sum)| sum.strip_suffix(')')?.split_once("@srel + "))
+            && let (Some(&(index, at)), Some(distance)) = (self.labels.get(label), hex(distance))
+        {
+            let function = &self.functions[index];
+            let at = function
+                .shape
+                .position(function.shape.address(at) + distance);
+            *count += usize::from(moved);
+            return format!(
+                ".word<{index}:{:#x}>@srel",
+                if moved { function.moved(at) } else { at }
+            );
+        }
         let is_name = |letter: char| letter.is_ascii_alphanumeric() || "_.$".contains(letter);
         let words = text
             .split_inclusive(|letter| !is_name(letter))
