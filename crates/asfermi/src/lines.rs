@@ -6,8 +6,7 @@ use gpuasm_syntax::{Diagnostic, Result};
 pub fn lines(mut rest: &str) -> impl Iterator<Item = Result<&str>> {
     let next = move || {
         let bytes = rest.as_bytes();
-        let ends_here =
-            |&at: &usize| matches!(bytes[at..], [b'\n' | b'\r', ..] | [b'/', b'/' | b'*', ..]);
+        let ends_here = |&at: &usize| matches!(bytes[at..], [b'\n', ..] | [b'/', b'/' | b'*', ..]);
         let end = (0..bytes.len()).find(ends_here).unwrap_or(bytes.len());
         let (line, after) = rest.split_at(end);
         if rest.is_empty() {
@@ -23,7 +22,7 @@ pub fn lines(mut rest: &str) -> impl Iterator<Item = Result<&str>> {
             };
             rest = after_comment;
         } else {
-            rest = after.split_once(['\n', '\r']).map_or("", |(_, next)| next);
+            rest = after.split_once('\n').map_or("", |(_, next)| next);
         }
         Some(Ok(line.trim()))
     };

@@ -111,7 +111,7 @@ impl<'t> Source<'t> {
                 .split_whitespace()
                 .take(5)
                 .collect();
-            let (name, arguments) = words.split_first().unwrap_or((&line, &[]));
+            let (name, arguments) = words.split_first().unwrap_or((&directive, &[]));
             return self.directive(line, name, arguments);
         }
         if let Some((block, constants)) = self.open_block.as_mut().zip(self.constants.as_mut()) {

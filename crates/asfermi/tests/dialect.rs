@@ -145,7 +145,6 @@ fn a_source_as_people_save_it_gives_the_same_file() {
         SUM.trim_end().replace('\n', "\r\n").replace(' ', "\t")
     );
     assert_eq!(cubin(&saved), cubin(SUM));
-    assert_eq!(cubin(&SUM.replace('\n', "\r")), cubin(SUM));
     assert_eq!(cubin(&SUM.to_lowercase()), cubin(SUM));
 }
 
