@@ -144,10 +144,20 @@ impl<'a> InstructionSet<'a> {
     /// Whether the text has a keyword, or a modifier with its dot, anywhere.
     pub fn has_word(&self, decoded: &Decoded, word: &str) -> bool {
         let (tables, key) = (self.tables, key(word));
-        let mut choices = tables
-            .items(self.form(decoded).items)
-            .filter(|item| item.kind == kind::CHOICE);
-        choices.any(|item| {
+        let mut omitted = 0;
+        tables.items(self.form(decoded).items).any(|item| {
+            if omitted > 0 {
+                omitted -= 1;
+                return false;
+            }
+            if item.kind == kind::OPTIONAL
+                && tables.patterns[item.first as usize].matches(decoded.word)
+            {
+                omitted = item.class;
+            }
+            if item.kind != kind::CHOICE {
+                return false;
+            }
             let value = item.field.get(decoded.word);
             let chosen = item
                 .list
@@ -298,6 +308,13 @@ impl<'a> InstructionSet<'a> {
             }
         }
         self.decode(word)
+    }
+
+    /// Whether an operand is misaligned or runs past the end of its file.
+    pub fn is_misplaced(&self, decoded: &Decoded) -> bool {
+        self.tables
+            .misplaced(self.form(decoded), decoded.word)
+            .is_some()
     }
 
     /// The scoreboard fields of the control code that the instruction takes notice of.

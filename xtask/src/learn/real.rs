@@ -180,6 +180,19 @@ impl RealCode {
                 })
                 .push(word);
         }
+        let set = tables.set(0);
+        let is_unaligned = |&&word: &&u128| {
+            set.decode(word)
+                .is_some_and(|decoded| set.is_misplaced(&decoded))
+        };
+        for word in by_form
+            .iter()
+            .filter_map(|words| words.iter().find(is_unaligned))
+        {
+            println!(
+                "a real word seems to have a misaligned register, so a width is wrong: {word:032x}"
+            );
+        }
 
         let mut uses = Uses::default();
         let inherited = || {

@@ -22,6 +22,7 @@ const NARROW: u32 = 4;
 const SETTINGS: usize = 3;
 /// Further settings are picked from this many.
 const DRAWN: usize = 40;
+const MOST_REFITS: usize = 4;
 /// Where most modifiers are.
 const MODIFIERS: Run = Run { low: 72, width: 20 };
 
@@ -162,7 +163,7 @@ impl<'a> Spread<'a> {
             .iter()
             .take(1)
             .flat_map(|&word| self.drawn(word))
-            .take(DRAWN.min(1 << bits.min(8)))
+            .take(DRAWN.min(2 << bits.min(8)))
     }
 
     /// The words of the form that differ from `word` only in `field`.
@@ -213,6 +214,27 @@ impl Answers {
         Ok(())
     }
 
+    /// Whether nvdisasm marks another number of registers in `word` than `form` says.
+    fn contradict(&self, spread: &Spread, form: &Form, word: u128) -> bool {
+        spread
+            .operands
+            .iter()
+            .enumerate()
+            .any(|(operand, &(position, ..))| {
+                let (Item::Register(register), Some(role)) =
+                    (&form.items[position], self.role(spread, operand, word))
+                else {
+                    return false;
+                };
+                let marked = role.read.max(role.written);
+                marked != 0
+                    && marked
+                        != usize::from(
+                            register.count.values[register.count.field.get(word) as usize],
+                        )
+            })
+    }
+
     fn role(&self, spread: &Spread, operand: usize, word: u128) -> Option<Role> {
         Some(spread.role(operand, self.0.get(&word)?.as_ref()?))
     }
@@ -238,22 +260,6 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
     let life_ranges = LifeRanges::new(target)?;
     let mut answers = Answers(FxHashMap::default());
 
-    // Each field alone, to see which matter; then all values of those together.
-    let lines = |spread: &Spread| -> Vec<(Field, Vec<u128>)> {
-        let fields = spread
-            .selectors()
-            .into_iter()
-            .chain(spread.hidden_selectors())
-            .chain([Field::default()]);
-        fields
-            .flat_map(|field| {
-                spread
-                    .settings
-                    .iter()
-                    .map(move |&word| (field, spread.values(word, field).collect()))
-            })
-            .collect()
-    };
     answers.ask(
         &life_ranges,
         spreads.iter().flat_map(|(_, spread)| spread.trials()),
@@ -279,15 +285,55 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
             .collect();
         spread.settings.extend(widest);
     }
+    let mut forms = fit(guesses, &spreads, &life_ranges, &mut answers)?;
+    // A field may matter only in settings that were not tried. Trials that the fit gets wrong are such settings.
+    for _ in 0..MOST_REFITS {
+        for (index, spread) in &mut spreads {
+            let wrong = spread.trials().find(|word| {
+                !spread.settings.contains(word) && answers.contradict(spread, &forms[*index], *word)
+            });
+            spread.settings.extend(wrong);
+        }
+        forms = fit(guesses, &spreads, &life_ranges, &mut answers)?;
+    }
+    for form in &mut forms {
+        known.iter().for_each(|known| known.apply(form));
+    }
+    Ok(forms)
+}
+
+/// The forms with the roles that the settings of `spreads` show: each field alone, to see which matter, and
+/// then all values of those together.
+fn fit(
+    guesses: &[Guess],
+    spreads: &[(usize, Spread)],
+    life_ranges: &LifeRanges,
+    answers: &mut Answers,
+) -> Result<Vec<Form>> {
+    let lines = |spread: &Spread| -> Vec<(Field, Vec<u128>)> {
+        let fields = spread
+            .selectors()
+            .into_iter()
+            .chain(spread.hidden_selectors())
+            .chain([Field::default()]);
+        fields
+            .flat_map(|field| {
+                spread
+                    .settings
+                    .iter()
+                    .map(move |&word| (field, spread.values(word, field).collect()))
+            })
+            .collect()
+    };
     answers.ask(
-        &life_ranges,
+        life_ranges,
         spreads
             .iter()
             .flat_map(|(_, spread)| lines(spread))
             .flat_map(|(_, words)| words),
     )?;
     let mut causes = Vec::new();
-    for (index, spread) in &spreads {
+    for (index, spread) in spreads {
         let lines = lines(spread);
         for operand in 0..spread.operands.len() {
             let matters = |words: &[u128]| {
@@ -323,7 +369,7 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
         }
     }
     answers.ask(
-        &life_ranges,
+        life_ranges,
         causes
             .iter()
             .flat_map(|(.., words)| words.iter().flatten().copied()),
@@ -353,9 +399,6 @@ pub fn assign(target: &str, guesses: &[Guess], known: &str) -> Result<Vec<Form>>
             (register.read, register.written, register.count) =
                 (read, written, simplest(field.mask(), counts.collect()));
         }
-    }
-    for form in &mut forms {
-        known.iter().for_each(|known| known.apply(form));
     }
     Ok(forms)
 }
