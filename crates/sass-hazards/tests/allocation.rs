@@ -36,13 +36,12 @@ impl Names for Lender<'_> {
     }
 }
 
-fn parse(lines: &[String]) -> (Kernel, Vec<(usize, Binding)>) {
-    let target: Target = "sm_90".parse().unwrap();
+fn parse(target: Target, lines: &[String]) -> (Kernel, Vec<(usize, Binding)>) {
     let (mut code, mut bindings) = (Vec::new(), Vec::new());
     for (at, line) in lines.iter().enumerate() {
         let mut lender = Lender(StandIns::new(line));
         let instruction = target
-            .parse(line, 16 * at as u64, &mut lender)
+            .parse(line, target.framing().address(at), &mut lender)
             .unwrap_or_else(|error| panic!("{line}: {error}"))
             .instruction;
         bindings.extend(lender.0.bindings(&instruction).map(|binding| (at, binding)));
@@ -51,7 +50,7 @@ fn parse(lines: &[String]) -> (Kernel, Vec<(usize, Binding)>) {
     (Kernel::new(target, code), bindings)
 }
 
-fn random_line(rng: &mut Rng, length: usize) -> String {
+fn random_line(rng: &mut Rng, target: Target, length: usize) -> String {
     let mut single = || match rng.u8(..8) {
         0 => format!("R{}", rng.u8(2..6)),
         1 | 2 => format!("v{}_{}", rng.u8(12..16), rng.u8(..4)),
@@ -72,7 +71,10 @@ fn random_line(rng: &mut Rng, length: usize) -> String {
         0 => format!("{guard}LDS.128 v{wide}_0, [{a}]"),
         1 => format!("{guard}STS.64 [{a}], v{wide}_2"),
         2 => format!("{guard}FSETP.NE.AND v{predicate}_0, PT, {a}, {b}, PT"),
-        3 => format!("@v{predicate}_0 BRA {:#x}", 16 * rng.usize(..length)),
+        3 => format!(
+            "@v{predicate}_0 BRA {:#x}",
+            target.framing().address(rng.usize(..length))
+        ),
         4 | 5 => format!("{guard}MOV {a}, 0x1"),
         _ => format!("{guard}FFMA {a}, {b}, {c}, {d}"),
     }
@@ -125,9 +127,9 @@ fn run(
         }
         values.extend(cells(true).map(|result| (result, rng.u64(..))));
         at = instruction
-            .branch_target(16 * at as u64)
+            .branch_target(kernel.address(at))
             .filter(|_| runs)
-            .map_or(at + 1, |address| address as usize / 16);
+            .map_or(at + 1, |address| kernel.framing.index(address).unwrap());
     }
     reads
 }
@@ -137,12 +139,14 @@ fn every_read_finds_the_same_value() {
     let mut defined_reads = 0;
     for seed in 0..150 {
         let mut rng = Rng::with_seed(seed);
+        let target = ["sm_90", "sm_50", "sm_90", "sm_35", "sm_20"][seed as usize % 5];
+        let target: Target = target.parse().unwrap();
         let start = (16..19).map(|index| format!("FSETP.NE.AND v{index}_0, PT, RZ, RZ, PT"));
         let lines: Vec<_> = start
-            .chain((0..40).map(|_| random_line(&mut rng, 43)))
+            .chain((0..40).map(|_| random_line(&mut rng, target, 43)))
             .chain(["EXIT".into()])
             .collect();
-        let (before, bindings) = parse(&lines);
+        let (before, bindings) = parse(target, &lines);
         let (mut after, open) = (before.clone(), vec![true; lines.len()]);
         after.allocate(&named(), &bindings, &open).unwrap();
         for path in 0..4 {
@@ -162,7 +166,7 @@ fn running_out_points_at_the_peak() {
     let lines: Vec<_> = writes
         .chain((0..8).map(|index| format!("STS [RZ], v{index}_0")))
         .collect();
-    let (kernel, bindings) = parse(&lines);
+    let (kernel, bindings) = parse("sm_90".parse().unwrap(), &lines);
     let allocate = |count| {
         Kernel {
             registers: Some(count),

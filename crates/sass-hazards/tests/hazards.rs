@@ -1,37 +1,15 @@
 //! Each rule on a kernel that breaks it, and on the same kernel mended.
 
+mod common;
+
+use common::{parse, rules};
 use gpuasm_sass::Target;
 use gpuasm_sass_hazards::{Kernel, Rule};
-
-/// The kernel of `lines`, which `;` separates, and which of them have no control code.
-fn parse(target: Target, lines: &str) -> (Kernel, Vec<bool>) {
-    let parse = |(at, line): (usize, &str)| {
-        target
-            .parse(line.trim(), 16 * at as u64, &mut ())
-            .unwrap_or_else(|error| panic!("{line}: {error}"))
-    };
-    let statements: Vec<_> = lines.split(';').enumerate().map(parse).collect();
-    let kernel = Kernel::new(
-        target,
-        statements.iter().map(|statement| statement.instruction),
-    );
-    (
-        kernel,
-        statements
-            .iter()
-            .map(|statement| !statement.has_control)
-            .collect(),
-    )
-}
 
 fn scheduled(lines: &str) -> Kernel {
     let (mut kernel, open) = parse("sm_90a".parse().unwrap(), lines);
     assert_eq!(kernel.schedule(&open), []);
     kernel
-}
-
-fn rules(kernel: &Kernel) -> Vec<Rule> {
-    kernel.check().iter().map(|finding| finding.rule).collect()
 }
 
 const HGMMA: &str = "HGMMA.64x8x16.F32 R24, gdesc[UR4], R24, gsb0";
@@ -162,10 +140,48 @@ fn groups_keep_their_scoreboard_and_barriers_wait() {
 
 #[test]
 fn computed_codes_pass_the_check_on_every_target() {
-    let lines = "S2R R0, SR_TID.X; LDS R2, [R0]; FFMA R3, R2, R2, R0; DADD R4, R2, R2; STS [R0], R4; FSETP.NE.AND P0, PT, R3, RZ, PT; @P0 BRA 0x10; EXIT";
-    for target in Target::all().filter(|target| target.sm() >= 70) {
-        let (mut kernel, open) = parse(target, lines);
+    for target in Target::all() {
+        let lines = format!(
+            "S2R R0, SR_TID.X; LDS R2, [R0]; FFMA R3, R2, R2, R0; DADD R4, R2, R2; STS [R0], R4; FSETP.NE.AND P0, PT, R3, RZ, PT; @P0 BRA {:#x}; EXIT",
+            target.framing().address(1)
+        );
+        let (mut kernel, open) = parse(target, &lines);
         let padding = kernel.schedule(&open);
         assert_eq!((padding, rules(&kernel)), (vec![], vec![]), "{target}");
+    }
+}
+
+/// Each of these is the core of a kernel in NVIDIA's libraries.
+#[test]
+fn what_the_vendor_counts_on_is_no_finding() {
+    for (target, lines) in [
+        (
+            "sm_75",
+            "[B------:R-:W-:-:S01] FCHK P0, R3, R0; [B------:R-:W0:-:S02] MUFU.RCP R5, R0; [B0-----:R-:W-:Y:S13] NOP; [B------:R-:W-:-:S05] @!P0 EXIT; EXIT",
+        ),
+        (
+            "sm_90",
+            "[B------:R-:W0:-:S02] LDC R1, c[0x0][0x28]; [B------:R-:W-:Y:S05] @P0 BRA 0x0; EXIT",
+        ),
+        (
+            "sm_90",
+            "[B------:R-:W5:-:S04] LDL R8, [R6]; [B------:R0:W2:-:S02] LDGMC.E.MIN.64.STRONG.SYS R10, [R4.64+URZ]; [B0-----:R-:W-:Y:S05] MOV R6, RZ; EXIT",
+        ),
+        (
+            "sm_70",
+            "[B------:R-:W4:-:S01] LDS.U R8, [R6]; [B------:R-:W-:-:S05] BAR.SYNC.DEFER_BLOCKING 0x0; [B------:R-:W-:Y:S05] MOV R6, RZ; EXIT",
+        ),
+        (
+            "sm_50",
+            "[B------:R-:W-:-:S01] LD.E R4, [R2]; [B------:R-:W5:-:S02] LDG.E R5, [R2]; [B-----5:R-:W-:Y:S06] MOV R6, R4; EXIT",
+        ),
+        (
+            "sm_50",
+            "[B------:R-:W2:-:S02] @P1 LDG.E R4, [R2]; [B------:R-:W-:Y:S05] @!P1 BRA 0x28; [B--2---:R-:W-:Y:S06] MOV R6, R4; [B------:R-:W-:Y:S06] MOV R4, RZ; EXIT",
+        ),
+    ] {
+        let (mut kernel, open) = parse(target.parse().unwrap(), lines);
+        kernel.schedule(&open);
+        assert_eq!(kernel.check(), [], "{lines}");
     }
 }

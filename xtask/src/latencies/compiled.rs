@@ -39,11 +39,14 @@ fn compile(ptx: &str, sm: u32) -> Result<PathBuf> {
             let errors = String::from_utf8_lossy(&output.stderr);
             let refused = errors.lines().filter_map(|error| {
                 let (number, _) = error.split_once(", line ")?.1.split_once("; error")?;
-                Some(std::mem::take(
-                    lines.get_mut(number.parse::<usize>().ok()? - 1)?,
-                ))
+                let line = lines.get_mut(number.parse::<usize>().ok()? - 1)?;
+                // A block may start or end on it.
+                let [opened, closed] = ['{', '}'].map(|brace| line.matches(brace).count());
+                let braces = "{".repeat(opened.saturating_sub(closed))
+                    + &"}".repeat(closed.saturating_sub(opened));
+                (std::mem::replace(line, braces) != *line).then_some(())
             });
-            if refused.collect::<String>().is_empty() {
+            if refused.count() == 0 {
                 bail!("ptxas fails for {arch}:\n{errors}");
             }
         }

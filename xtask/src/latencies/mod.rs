@@ -14,7 +14,7 @@ use crate::{conformance, corpus, nvidia, process, product};
 /// The targets that cuBLAS holds no code for. Its PTX is compiled for them.
 const WITHOUT_CUBLAS: [u32; 11] = [52, 53, 62, 72, 87, 88, 101, 103, 107, 110, 121];
 /// Targets that share a model, as ptxas writes the same code for both.
-const TWINS: [(u32, u32); 3] = [(52, 50), (88, 86), (121, 120)];
+const TWINS: [(u32, u32); 2] = [(88, 86), (121, 120)];
 
 fn tools() -> Result<PathBuf> {
     product::build(product::cargo("quick").args(["--package", "gpuasm-hazard-tools"]))
