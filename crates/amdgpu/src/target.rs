@@ -138,23 +138,12 @@ impl Target {
     /// Defines the symbols that every source for this target may use.
     pub fn define_symbols(self, symbols: &mut Symbols) {
         let names = [
-            [
-                ".amdgcn.gfx_generation_number",
-                ".option.machine_version_major",
-            ],
-            [
-                ".amdgcn.gfx_generation_minor",
-                ".option.machine_version_minor",
-            ],
-            [
-                ".amdgcn.gfx_generation_stepping",
-                ".option.machine_version_stepping",
-            ],
+            ".amdgcn.gfx_generation_number",
+            ".amdgcn.gfx_generation_minor",
+            ".amdgcn.gfx_generation_stepping",
         ];
-        for (names, value) in names.into_iter().zip(self.version()) {
-            names
-                .into_iter()
-                .for_each(|name| symbols.set(name, value.into()));
+        for (name, value) in names.into_iter().zip(self.version()) {
+            symbols.set(name, value.into());
         }
         for (name, value) in crate::symbolic::VERSIONS {
             symbols.set(name, value.into());

@@ -171,3 +171,12 @@ fn a_damaged_file_is_refused_or_rebuilt() {
     }
     assert!(rebuilt > 500 && wrong.is_empty(), "{}", wrong.join("\n"));
 }
+
+#[test]
+fn the_old_version_symbols_have_values_and_are_not_defined() {
+    let text = ".target gfx90a\n.ifdef .option.machine_version_major\n.err\n.endif
+        s_nop .option.machine_version_stepping\n.set .option.machine_version_minor, 7
+        s_nop .option.machine_version_minor";
+    let code = make(text, Output::Raw).unwrap();
+    assert_eq!(code, [10, 0, 0x80, 0xbf, 7, 0, 0x80, 0xbf]);
+}

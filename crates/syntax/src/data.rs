@@ -289,23 +289,40 @@ pub fn write(bytes: &[u8], out: &mut Vec<u8>) {
             write_string(&rest[..text], out);
             text + 1
         } else if !done.is_multiple_of(4) || rest.len() < 4 {
-            write_items(b"  .byte ", &rest[..rest.len().min(4 - done % 4)], 1, out)
+            write_items::<1>(b"  .byte ", &rest[..rest.len().min(4 - done % 4)], out)
         } else {
-            write_items(b"  .long ", &rest[..rest.len().min(LINE) / 4 * 4], 4, out)
+            write_items::<4>(b"  .long ", &rest[..rest.len().min(LINE)], out)
         };
         out.push(b'\n');
         rest = &rest[length..];
     }
 }
 
-fn write_items(directive: &[u8], bytes: &[u8], size: usize, out: &mut Vec<u8>) -> usize {
-    let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
-    out.extend(directive);
-    for (index, item) in bytes.chunks(size).enumerate() {
-        out.extend(if index == 0 { &b"0x"[..] } else { b", 0x" });
-        item.iter()
-            .rev()
-            .for_each(|byte| out.extend([digit(byte >> 4), digit(byte & 15)]));
+/// The eight hexadecimal digits of `value`, with `letter` for ten.
+#[inline]
+pub fn hex_digits(value: u32, letter: u8) -> [u8; 8] {
+    // Each digit moves to a byte of its own, and all eight become characters at once.
+    let spread = (u64::from(value) << 16 | u64::from(value)) & 0x0000_ffff_0000_ffff;
+    let spread = (spread << 8 | spread) & 0x00ff_00ff_00ff_00ff;
+    let digits = (spread << 4 | spread) & 0x0f0f_0f0f_0f0f_0f0f;
+    let above_nine = (digits + 0x0606_0606_0606_0606) >> 4 & 0x0101_0101_0101_0101;
+    (digits + 0x3030_3030_3030_3030 + u64::from(letter - b'9' - 1) * above_nine).to_be_bytes()
+}
+
+/// Writes the items of `SIZE` bytes that `bytes` hold, and returns how many bytes that was.
+fn write_items<const SIZE: usize>(directive: &[u8; 8], bytes: &[u8], out: &mut Vec<u8>) -> usize {
+    let (items, width) = (bytes.as_chunks::<SIZE>().0, 2 * SIZE + 4);
+    out.extend_from_slice(directive);
+    let start = out.len();
+    out.resize(start + width * items.len(), b' ');
+    for (item, text) in items.iter().zip(out[start..].chunks_exact_mut(width)) {
+        let mut value = [0; 4];
+        value[..SIZE].copy_from_slice(item);
+        let digits = hex_digits(u32::from_le_bytes(value), b'a');
+        text[..2].copy_from_slice(b"0x");
+        text[2..width - 2].copy_from_slice(&digits[8 - 2 * SIZE..]);
+        text[width - 2] = b',';
     }
-    bytes.len()
+    out.truncate(out.len() - ", ".len());
+    SIZE * items.len()
 }

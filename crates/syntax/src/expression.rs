@@ -234,7 +234,9 @@ impl<'a> Evaluator<'_, 'a> {
 
     fn symbol(&mut self, name: &'a str, cursor: &mut Cursor<'a>) -> Result<Value<'a>> {
         let mut value = match self.scope.definition(name) {
-            None => Value::term(Term::Undefined(name)),
+            // A function of no arguments is a default that `.ifdef` does not see.
+            None => (self.scope.symbols.call(name, &[]))
+                .map_or(Value::term(Term::Undefined(name)), Value::number),
             Some(Definition::Number(number)) => Value::number(number),
             Some(Definition::Label(id)) => Value::term(Term::Label(id)),
             Some(Definition::Deferred { text, moment, dot }) => {

@@ -38,5 +38,5 @@ pub use reader::{Options, Reader, Statement, parse_defsym};
 pub use report::{Error, Location, Report};
 pub use sources::Sources;
 pub use split::Dialect;
-pub use strings::{unescape_name, write_name, write_string};
+pub use strings::{is_all_name, unescape_name, write_name, write_string};
 pub use symbols::{LabelId, Moment, Place, Scope, Symbols};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Diagnostic, Result, is_name_byte};
+use crate::{Diagnostic, Result};
 
 /// The length of the quoted string at the start of `text`, quotes included, if it ends on its line.
 pub(crate) fn quoted_length(text: &[u8]) -> Option<usize> {
@@ -101,13 +101,26 @@ pub fn write_string(bytes: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
+/// Whether every byte may be part of a name that is not quoted.
+pub fn is_all_name(bytes: &[u8]) -> bool {
+    // With no table and no early end, this takes many bytes at once. Mangled names are long.
+    bytes.iter().fold(true, |all, &byte| {
+        let is_letter = (byte | 32).wrapping_sub(b'a') < 26;
+        all & (is_letter
+            | (byte.wrapping_sub(b'0') < 10)
+            | (byte == b'_')
+            | (byte == b'.')
+            | (byte == b'$'))
+    })
+}
+
 /// Writes a symbol's name, in quotes unless it reads back as one name without them.
 pub fn write_name(name: &[u8], out: &mut Vec<u8>) {
     let starts_like_number = matches!(
         name,
         [] | [b'.'] | [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]
     );
-    if starts_like_number || !name.iter().all(|&byte| is_name_byte(byte)) {
+    if starts_like_number || !is_all_name(name) {
         write_string(name, out);
     } else {
         out.extend_from_slice(name);

@@ -81,6 +81,10 @@ impl<'a> Assembler<'a> {
         let symbols = self.reader.symbols_mut();
         target.define_symbols(symbols);
         symbols.set_functions(move |name, arguments| match (name, arguments) {
+            // For HSA, LLVM leaves these undefined, and some sources define them unless they exist.
+            (".option.machine_version_major", []) => Some(target.version()[0].into()),
+            (".option.machine_version_minor", []) => Some(target.version()[1].into()),
+            (".option.machine_version_stepping", []) => Some(target.version()[2].into()),
             ("alignto", &[value, boundary]) => {
                 Some((value as u64).checked_next_multiple_of(boundary.max(1) as u64)? as i64)
             }

@@ -5,6 +5,8 @@ use std::io::Write;
 use gpuasm_amdgpu::{Decoder, Printer, Target, write_hex};
 use gpuasm_elf::{Symbol, consts};
 
+use gpuasm_syntax::data::hex_digits;
+
 use super::{Text, is_code};
 use crate::{CodeObject, Error};
 
@@ -87,14 +89,7 @@ pub fn write_raw(target: Target, code: &[u8], text: &mut Text) -> Result<(), Err
 /// Appends the last `N` hexadecimal digits of `value`.
 #[inline]
 fn write_digits<const N: usize>(value: u32, out: &mut Vec<u8>) {
-    // Each digit moves to a byte of its own, and all eight become letters at once.
-    let spread = (u64::from(value) << 16 | u64::from(value)) & 0x0000_ffff_0000_ffff;
-    let spread = (spread << 8 | spread) & 0x00ff_00ff_00ff_00ff;
-    let digits = (spread << 4 | spread) & 0x0f0f_0f0f_0f0f_0f0f;
-    let above_nine = (digits + 0x0606_0606_0606_0606) >> 4 & 0x0101_0101_0101_0101;
-    out.extend_from_slice(
-        &(digits + 0x3030_3030_3030_3030 + 7 * above_nine).to_be_bytes()[8 - N..],
-    );
+    out.extend_from_slice(&hex_digits(value, b'A')[8 - N..]);
 }
 
 impl<'l, 't> Lister<'l, 't> {
