@@ -51,7 +51,12 @@ pub fn debian(package: &str, version: &str) -> Result<PathBuf> {
 
 /// `tests/kernels/amd/kernels.cl`, compiled with `flags`.
 pub fn compiled(processor: &str, flags: &[&str]) -> Result<PathBuf> {
-    let source = product::root().join("tests/kernels/amd/kernels.cl");
+    compiled_from("tests/kernels/amd/kernels.cl", processor, flags)
+}
+
+/// An OpenCL file of the checkout, compiled with `flags`.
+pub fn compiled_from(path: &str, processor: &str, flags: &[&str]) -> Result<PathBuf> {
+    let source = product::root().join(path);
     let name = format!(
         "amd-kernels/{processor}.{}",
         cache::key((fs::read(&source)?, flags))

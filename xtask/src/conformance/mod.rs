@@ -25,6 +25,8 @@ type Step = fn(&Options) -> Result<()>;
 const STEPS: &[(&str, Step)] = &[
     ("amd-cases", crate::amd::conformance::cases),
     ("amd-objects", crate::amd::conformance::objects),
+    ("amd-kernels", crate::amd::conformance::kernels),
+    ("amd-edits", crate::amd::conformance::edits),
     ("rebuild", rebuild::run),
     ("listing", listing::run),
     ("words", words::run),

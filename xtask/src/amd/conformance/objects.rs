@@ -6,16 +6,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpuasm_amdgpu::Target;
 use object::{Object, ObjectSection};
 
+use super::{gpuasm, readers};
 use crate::amd::corpus;
 use crate::amd::llvm::tool;
 use crate::{cache, process, product};
-
-fn gpuasm(words: &str, file: &Path) -> Result<Vec<u8>> {
-    process::output(product::command()?.args(words.split(' ')).arg(file))
-}
 
 /// Requires that the source of `file` is all instructions and labels, and gives the file back.
 fn rebuild(file: &Path) -> Result<()> {
@@ -44,7 +40,7 @@ fn instructions(listing: &str) -> HashMap<&str, &str> {
 }
 
 /// Requires each line of llvm-objdump's listing, but for what it cannot decode. Returns their number.
-fn list(file: &Path) -> Result<usize> {
+pub fn list(file: &Path) -> Result<usize> {
     let theirs = process::text(tool("llvm-objdump")?.arg("-d").arg(file))?;
     let ours = String::from_utf8(gpuasm("dis --listing", file)?)?;
     let ours = instructions(&ours);
@@ -103,24 +99,12 @@ fn assemble(processor: &str, features: &str, source: &Path) -> Result<()> {
     // The loadable file must pass LLVM's reader without a warning.
     let loadable = tempfile::NamedTempFile::new()?;
     fs::write(&loadable, gpuasm("asm --no-check -o -", source)?)?;
-    let read = tool("llvm-readelf")?
-        .args(["--all", "--hash-symbols"])
-        .arg(loadable.path())
-        .output()?;
-    ensure!(
-        read.status.success() && read.stderr.is_empty(),
-        "llvm-readelf says {}",
-        String::from_utf8_lossy(&read.stderr)
-    );
+    readers::by_llvm(loadable.path())?;
     rebuild(loadable.path())
 }
 
 pub fn compiled(quick: bool) -> Result<()> {
-    // LLVM 22 has dropped gfx940 and gfx941.
-    let targets = Target::all().filter(|target| !matches!(target.chip().name, "gfx940" | "gfx941"));
-    let targets: Vec<_> = targets
-        .filter(|target| !quick || target.chip().name == target.chip().instruction_set)
-        .collect();
+    let targets: Vec<_> = super::targets(quick).collect();
     let (mut objects, mut lines) = (0, 0);
     for target in &targets {
         let name = target.chip().name;

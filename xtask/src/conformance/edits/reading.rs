@@ -222,7 +222,7 @@ impl<'t> Reading<'t> {
 
                     let address = address.unwrap_or(0) as u64;
                     let shown = function.code.len() as u64;
-let at = shape.position(address).max(shown);
+                    let at = shape.position(address).max(shown);
                     function.code.resize(at as usize, (String::new(), source));
                     // Before sm_70 those are the NOPs that nothing leads to, and have no label.
                     for label in recent.drain(..).filter(|_| shape.group > 0 && shown != at) {
