@@ -1,20 +1,19 @@
 """Count the instructions of a library by mnemonic: histogram.py LIBRARY ARCH."""
 
-import re
 import sys
 from collections import Counter
 
 import gpuasm
 
-MNEMONIC = re.compile(r"^ *\[B[^\]]*\] +(?:@\S+ +)?(\w+)", re.MULTILINE)
-
 
 def histogram(library: str, arch: str) -> Counter[str]:
-    """Return how often each mnemonic occurs in the SASS for one target."""
+    """Return how often each mnemonic occurs in the machine code for one target."""
     counts: Counter[str] = Counter()
     for name, content in gpuasm.extract(library, arch=arch).items():
-        if name.endswith(".cubin"):
-            counts.update(MNEMONIC.findall(gpuasm.disassemble(content)))
+        if name.endswith(".ptx") or not gpuasm.info(content)["modules"][0]["kernels"]:
+            continue
+        for kernel in gpuasm.load(content).kernels:
+            counts.update(kernel.mnemonics())
     return counts
 
 

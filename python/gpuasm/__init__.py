@@ -4,7 +4,11 @@ A binary is given as bytes or as the path of a file. A source is given as text, 
 ``pathlib.Path``. Other Python threads run while gpuasm works.
 """
 
+import sys
+from typing import TYPE_CHECKING
+
 from gpuasm._commands import (
+    BuildError,
     Error,
     GpuasmWarning,
     InputError,
@@ -19,9 +23,18 @@ from gpuasm._commands import (
     patch,
 )
 from gpuasm._editing import Instruction, Kernel, Module, load
-from gpuasm._syntax import Operand, Operation, Statement, parse_listing
+from gpuasm._native import Statement, parse_listing
+from gpuasm._syntax import Operand, Operation
+
+if TYPE_CHECKING:
+    from gpuasm import amd, ptx, sass
+else:
+    from gpuasm._native import amd, ptx, sass
+
+    sys.modules.update({"gpuasm.amd": amd, "gpuasm.ptx": ptx, "gpuasm.sass": sass})
 
 __all__ = [
+    "BuildError",
     "Error",
     "GpuasmWarning",
     "InputError",
@@ -33,6 +46,7 @@ __all__ = [
     "Report",
     "SourceError",
     "Statement",
+    "amd",
     "assemble",
     "check",
     "disassemble",
@@ -42,4 +56,6 @@ __all__ = [
     "load",
     "parse_listing",
     "patch",
+    "ptx",
+    "sass",
 ]

@@ -41,6 +41,10 @@ class InputError(Error):
     """A file that cannot be read, is damaged or foreign, or lacks what was asked for."""
 
 
+class BuildError(Error):
+    """An instruction or a declaration that a builder cannot add."""
+
+
 class SourceError(Error):
     """Mistakes in source text. ``file``, ``line`` and ``column`` are those of the first."""
 
@@ -89,12 +93,16 @@ def disassemble(
     kernel: Names = None,
     raw: bool = False,
     listing: bool = False,
+    json: bool = False,
 ) -> str:
     """Return source that ``assemble`` turns into the same bytes, or the vendor's ``listing``.
 
     ``arch`` and ``kernel`` select code. With ``raw`` the data is bare code for ``arch``.
+    With ``json`` each line is the syntax tree of one instruction, as from ``gpuasm dis --json``.
     """
-    text, reports = _native.disassemble(_binary(data), arch, _names(kernel), listing, raw)
+    if listing and json:
+        raise ValueError("a listing is not JSON")
+    text, reports = _native.disassemble(_binary(data), arch, _names(kernel), listing, json, raw)
     _warn(reports)
     return text
 
@@ -164,6 +172,6 @@ def _options(
     }
 
 
-def _warn(reports: Iterable[_Report]) -> None:
+def _warn(reports: Iterable[_Report], stacklevel: int = 3) -> None:
     for fields in reports:
-        warnings.warn(GpuasmWarning(Report(*fields)), stacklevel=3)
+        warnings.warn(GpuasmWarning(Report(*fields)), stacklevel=stacklevel)

@@ -1,9 +1,7 @@
-"""The SASS kernels of a binary, as lists of instructions that can be edited."""
+"""The kernels of a binary, as lists of instructions that can be edited."""
 
 from __future__ import annotations
 
-import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,21 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import overload
 
-from gpuasm._commands import Content, File, InputError, Names, disassemble, patch
-from gpuasm._syntax import Statement
-
-_CONTROL = re.compile(r"\s*\[([^\]]*)\]")
-_INSTRUCTION = re.compile(r"^  ((?:\[B|\.inst ).*)\n", re.MULTILINE)
-_TARGET_OR_FUNCTION = re.compile(
-    r"^\.target (?P<arch>\w+)"
-    r"|^\.(?:kernel|function) (?P<name>\"(?:\\.|[^\"\\])*\"|[\w.$]+).*?^\.end$",
-    re.MULTILINE | re.DOTALL,
-)
+from gpuasm import _native
+from gpuasm._commands import Content, File, Names, Report, _binary, _names, _warn
+from gpuasm._native import Statement
 
 
 @dataclass(frozen=True)
 class Instruction:
-    """One line of SASS source."""
+    """One line of source."""
 
     text: str
     arch: str
@@ -37,13 +28,12 @@ class Instruction:
     @cached_property
     def statement(self) -> Statement:
         """Its syntax tree."""
-        return Statement(None, self.text.partition(";")[0] + ";")
+        return _native.statement(self.text, self.arch)
 
     @property
     def control(self) -> str:
         """The control code without its brackets, or an empty string if it is to be computed."""
-        code = _CONTROL.match(self.text)
-        return code[1] if code else ""
+        return _native.control(self.text)
 
     @property
     def mnemonic(self) -> str:
@@ -69,82 +59,87 @@ class Instruction:
 class Kernel:
     """The instructions of a kernel or device function. Labels keep their places through edits."""
 
-    def __init__(self, name: str, arch: str, source: str) -> None:
-        self.name = name
-        self.arch = arch
-        parts = _INSTRUCTION.split(source)
-        self._instructions = [Instruction(text, arch) for text in parts[1::2]]
-        # The labels and directives before each instruction, and after the last.
-        self._gaps = parts[::2]
+    def __init__(self, binary: _native.Binary, number: int, name: str, arch: str) -> None:
+        self._binary, self._number = binary, number
+        self.name, self.arch = name, arch
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name} for {self.arch}, {len(self)} instructions>"
 
     def __str__(self) -> str:
-        lines = (f"{gap}  {one.text}\n" for gap, one in zip(self._gaps, self._instructions))
-        return "".join(lines) + self._gaps[-1]
+        return self._binary.source(self._number)
 
     def __len__(self) -> int:
-        return len(self._instructions)
+        return self._binary.length(self._number)
 
     def __iter__(self) -> Iterator[Instruction]:
-        return iter(self._instructions)
+        index = 0
+        while index < len(self):
+            yield self[index]
+            index += 1
 
     @overload
     def __getitem__(self, index: int) -> Instruction: ...
     @overload
     def __getitem__(self, index: slice) -> list[Instruction]: ...
     def __getitem__(self, index: int | slice) -> Instruction | list[Instruction]:
-        return self._instructions[index]
+        if isinstance(index, slice):
+            return [self[place] for place in range(len(self))[index]]
+        return Instruction(self._binary.line(self._number, self._place(index)), self.arch)
 
     def __setitem__(self, index: int, instruction: Instruction | str) -> None:
-        self._instructions[range(len(self))[index]] = Instruction(str(instruction), self.arch)
+        self._binary.replace(self._number, self._place(index), str(instruction))
 
     def __delitem__(self, index: int | slice) -> None:
-        places = range(len(self))[index]
-        for place in sorted(places, reverse=True) if isinstance(places, range) else [places]:
-            del self._instructions[place]
-            self._gaps[place : place + 2] = [self._gaps[place] + self._gaps[place + 1]]
+        places = range(len(self))[index] if isinstance(index, slice) else [self._place(index)]
+        for place in sorted(places, reverse=True):
+            self._binary.remove(self._number, place)
 
     def insert(self, index: int, instruction: Instruction | str) -> None:
-        """Put an instruction before the one at ``index``, and after that one's labels."""
-        place = range(len(self))[index]
-        self._instructions.insert(place, Instruction(str(instruction), self.arch))
-        self._gaps.insert(place + 1, "")
+        """Put an instruction before the one at ``index`` and after its labels, or at the end."""
+        place = index if index == len(self) else self._place(index)
+        self._binary.insert(self._number, place, str(instruction))
+
+    def mnemonics(self) -> list[str]:
+        """Return the mnemonic of each instruction, much sooner than asking each for its own."""
+        return self._binary.mnemonics(self._number)
 
     def swap(self, first: int, second: int) -> None:
         """Exchange two instructions, each with its control code."""
-        self[first], self[second] = self[second], self[first]
+        self._binary.swap(self._number, self._place(first), self._place(second))
+
+    def can_swap(self, index: int) -> bool:
+        """Return whether a SASS instruction and the next are known to be independent."""
+        return self._binary.can_swap(self._number, self._place(index))
+
+    def clear_control_codes(self) -> None:
+        """Take off each control code and ``.reuse``, to be computed whenever the binary is made."""
+        self._binary.clear_control_codes(self._number)
 
     def has_label(self, index: int) -> bool:
         """Return whether anything, such as a label, stands just before an instruction."""
-        return bool(self._gaps[range(len(self))[index]].strip())
+        return self._binary.has_label(self._number, self._place(index))
+
+    def _place(self, index: int) -> int:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"{self.name} has {len(self)} instructions, and none at {index}")
+        return index % len(self)
 
 
 class Module:
-    """A binary and the SASS kernels in it, as ``load`` returns them."""
+    """A binary and the kernels in it, as ``load`` returns them."""
 
-    def __init__(self, data: bytes, source: str) -> None:
-        self._data = data
-        self._parts: list[str | Kernel] = []
-        arch, end = "", 0
-        for found in _TARGET_OR_FUNCTION.finditer(source):
-            if found["arch"]:
-                arch = found["arch"]
-            else:
-                kernel = Kernel(found["name"].strip('"'), arch, found[0])
-                self._parts += [source[end : found.start()], kernel]
-                end = found.end()
-        self._parts.append(source[end:])
-        self.kernels = tuple(part for part in self._parts if isinstance(part, Kernel))
-        if not self.kernels:
-            raise InputError("there is no SASS kernel in the binary")
+    def __init__(self, binary: _native.Binary) -> None:
+        self._binary = binary
+        self.kernels = tuple(
+            Kernel(binary, number, *names) for number, names in enumerate(binary.kernels())
+        )
 
     def __repr__(self) -> str:
         return f"<Module with {len(self.kernels)} kernels>"
 
     def __str__(self) -> str:
-        return "".join(map(str, self._parts))
+        return self._binary.source(None)
 
     def __getitem__(self, name: str) -> Kernel:
         """Return the one kernel with this mangled name."""
@@ -153,9 +148,16 @@ class Module:
             raise KeyError(f"{len(matches)} kernels are named {name}; see .kernels")
         return matches[0]
 
+    def build(self) -> tuple[bytes, list[Report]]:
+        """Return the binary with the edits made so far, and its hazards and other warnings."""
+        binary, reports = self._binary.assemble(True)
+        return binary, [Report(*fields) for fields in reports]
+
     def to_bytes(self, *, check: bool = True) -> bytes:
-        """Return the binary with the edits made so far."""
-        return patch(self._data, str(self), check=check)
+        """Return the binary with the edits made so far. Hazards are issued as ``GpuasmWarning``."""
+        binary, reports = self._binary.assemble(check)
+        _warn(reports)
+        return binary
 
     def save(self, path: File, *, check: bool = True) -> None:
         """Write the binary with the edits made so far, whole or not at all."""
@@ -169,6 +171,5 @@ class Module:
 
 
 def load(data: Content, *, arch: str | None = None, kernel: Names = None) -> Module:
-    """Read the SASS kernels of a cubin, fatbin or library. ``arch`` and ``kernel`` select some."""
-    binary = Path(data).read_bytes() if isinstance(data, (str, os.PathLike)) else bytes(data)
-    return Module(binary, disassemble(binary, arch=arch, kernel=kernel))
+    """Read the kernels of a binary or a library. ``arch`` and ``kernel`` select some."""
+    return Module(_native.Binary(_binary(data), arch, _names(kernel)))

@@ -1,6 +1,8 @@
 """Tests of the installed package, on files that NVIDIA's tools made."""
 
+import json
 import pickle
+import runpy
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +15,7 @@ import gpuasm
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "crates/fatbin/tests/fixtures"
 FATBIN = FIXTURES / "zstd.fatbin"
+AMD_FIXTURES = ROOT / "crates/hsaco/tests/fixtures"
 CUBIN = (FIXTURES / "sm_80.cubin").read_bytes()
 
 
@@ -73,6 +76,62 @@ class Package(unittest.TestCase):
             module.save(saved)
             self.assertEqual((len(kernel), saved.read_bytes()), (length, CUBIN))
 
+    def test_control_codes_are_computed_after_a_swap(self) -> None:
+        module = gpuasm.load(FATBIN, arch="sm_90a")
+        kernel = module["saxpy"]
+        before = kernel.mnemonics()
+        self.assertFalse(kernel.can_swap(before.index("FFMA")), "the store reads its result")
+        at = next(at for at in range(len(kernel)) if kernel.can_swap(at))
+        kernel.swap(at, at + 1)
+        kernel.clear_control_codes()
+        self.assertEqual({one.control for one in kernel}, {""})
+        binary, reports = module.build()
+        self.assertEqual([report.code for report in reports], [None], "a warning of the PTX")
+        before[at : at + 2] = before[at + 1], before[at]
+        self.assertEqual(gpuasm.load(binary, arch="sm_90a")["saxpy"].mnemonics(), before)
+        self.assertEqual(gpuasm.check(binary), [])
+        self.assertEqual(gpuasm.extract(binary)["data.1.sm_80.cubin"], CUBIN)
+
+    def test_an_error_in_an_edit_names_its_line_of_the_module(self) -> None:
+        module = gpuasm.load(FATBIN)
+        module.kernels[-1][3] = "FROB R1 ;"
+        with self.assertRaises(gpuasm.SourceError) as caught:
+            module.to_bytes()
+        self.assertEqual(str(module).splitlines()[caught.exception.line - 1], "  FROB R1 ;")
+
+    def test_amd_kernels_are_read_and_edited(self) -> None:
+        for name, arch in [
+            ("scale.o", None),
+            ("kernels.gfx1201.co", None),
+            ("kernels.hipfb", "gfx1201"),
+        ]:
+            module = gpuasm.load(AMD_FIXTURES / name, arch=arch)
+            kernel = module.kernels[0]
+            before = [one.mnemonic for one in kernel]
+            kernel.insert(1, "v_add_f32 v1, s2, v3")
+            self.assertEqual(
+                (kernel[1].reads - {"exec_lo", "exec_hi"}, kernel[1].writes), ({"s2", "v3"}, {"v1"})
+            )
+            edited = gpuasm.load(module.to_bytes(check=False), arch=arch)[kernel.name]
+            self.assertEqual(edited.mnemonics(), [before[0], "v_add_f32_e32", *before[1:]])
+
+    def test_json_has_the_trees_of_the_listing(self) -> None:
+        trees = [json.loads(line) for line in gpuasm.disassemble(CUBIN, json=True).splitlines()]
+        statements = gpuasm.parse_listing(gpuasm.disassemble(CUBIN, listing=True))
+        self.assertEqual(
+            [(tree["address"], tree["opcode"], len(tree["operands"])) for tree in trees],
+            [
+                (one.address, one.instruction.opcode, len(one.instruction.arguments))
+                for one in statements
+            ],
+        )
+
+    def test_statements_are_pickled_with_their_place(self) -> None:
+        listing = "Function : f\n/*0008*/ { MOV R1, R2 ;\n/*0010*/ @P0 S2R R0, SR_TID.X }"
+        second = pickle.loads(pickle.dumps(gpuasm.parse_listing(listing)))[1]
+        self.assertEqual((second.label, second.function, second.paired), ("0010", "f", "second"))
+        self.assertEqual(repr(second), "Statement('0010', '@P0 S2R R0, SR_TID.X }')")
+
     def test_a_statement_is_a_tree(self) -> None:
         statement = gpuasm.Statement("0048", "@!P0 IADD R2.CC, -R0, c[0x0][0x140] ;")
         self.assertEqual(
@@ -113,3 +172,17 @@ class Package(unittest.TestCase):
         example = ROOT / "python/examples/histogram.py"
         lines = subprocess.check_output([sys.executable, example, FATBIN, "sm_80"], text=True)
         self.assertIn(["1", "FFMA"], [line.split() for line in lines.splitlines()])
+
+    def test_the_search_example(self) -> None:
+        cubin = ROOT / "crates/cubin/tests/fixtures/addresses.sm_80.cubin"
+        search = runpy.run_path(str(ROOT / "python/examples/search.py"))["search"]
+        module, seen = gpuasm.load(cubin), []
+
+        def ever_faster(candidate: bytes) -> float:
+            seen.append(candidate)
+            return -len(seen)
+
+        best = search(module, module.kernels[0].name, ever_faster, 20)
+        self.assertEqual((len(seen), best), (22, seen[-1]))
+        self.assertGreater(len(set(seen)), 10)
+        self.assertEqual(gpuasm.check(best), [])

@@ -75,25 +75,14 @@ impl Binary {
             check,
             ..AssembleOptions::default()
         };
-        let mut patched: Option<Output> = None;
-        for source in self.outline.patches() {
-            let bytes = patched.as_ref().map_or(&self.bytes, |output| &output.bytes);
-            let (file, source) = (
-                Input::new(&self.name, bytes),
-                Input::new("<source>", &source),
-            );
-            let mut output = crate::patch(&file, &source, &options)?;
-            drop(file);
-            output.warnings.splice(
-                ..0,
-                patched.into_iter().flat_map(|earlier| earlier.warnings),
-            );
-            patched = Some(output);
-        }
-        Ok(patched.unwrap_or_else(|| Output {
-            bytes: self.bytes.clone(),
-            warnings: Vec::new(),
-        }))
+        let Some(source) = self.outline.patch() else {
+            return Ok(Output {
+                bytes: self.bytes.clone(),
+                warnings: Vec::new(),
+            });
+        };
+        let file = Input::new(&self.name, &self.bytes);
+        crate::patch(&file, &Input::new("<source>", &source), &options)
     }
 }
 

@@ -1,4 +1,6 @@
-//! Finds the kernels in the source that `dis` wrote, and makes patches of those that have changed.
+//! Finds the kernels in the source that `dis` wrote, and makes a patch of those that have changed.
+
+use std::iter::Peekable;
 
 use gpuasm_syntax::{Cursor, unescape_name};
 
@@ -30,6 +32,16 @@ pub(super) enum Needed {
     Never,
 }
 
+/// One of these follows the code of an AMD function. A hand-written one may have no `.size`.
+const AFTER_AMD_CODE: &[&str] = &[
+    ".size ",
+    ".type ",
+    ".section ",
+    ".text\n",
+    ".amd",
+    ".bundle ",
+];
+
 fn name_in(arguments: &str) -> String {
     let name = Cursor::new(arguments.trim()).name().unwrap_or_default();
     String::from_utf8_lossy(&unescape_name(name)).into()
@@ -38,12 +50,16 @@ fn name_in(arguments: &str) -> String {
 impl Outline {
     pub fn of(source: &str) -> Self {
         let (mut outline, mut arch, mut needed) = (Self::default(), "", Needed::Never);
-        let mut lines = source.split_inclusive('\n');
+        let mut lines = source.split_inclusive('\n').peekable();
         while let Some(line) = lines.next() {
             let (directive, arguments) = line.split_once([' ', '\n']).unwrap_or((line, ""));
-            let is_image = directive == ".image" && arguments.starts_with("sass");
-            let is_alone = directive == ".target" && needed == Needed::Never;
-            if is_image || is_alone || directive == ".amdgcn_target" {
+            let starts_module = match directive {
+                ".image" => arguments.starts_with("sass"),
+                ".bundle" => true,
+                ".target" | ".amdgcn_target" => needed == Needed::Never,
+                _ => false,
+            };
+            if starts_module {
                 outline.modules += 1;
                 needed = Needed::With(outline.modules);
             }
@@ -55,11 +71,11 @@ impl Outline {
                     arch = id.find("gfx").map_or(id, |start| &id[start..]);
                 }
                 ".kernel" | ".function" => {
-                    outline.kernel(name_in(arguments), arch, line, &mut lines, ".end\n");
+                    outline.kernel(name_in(arguments), arch, line, &mut lines, &[]);
                     continue;
                 }
                 ".type" if arguments.ends_with("@function\n") => {
-                    outline.kernel(name_in(arguments), arch, line, &mut lines, ".size ");
+                    outline.kernel(name_in(arguments), arch, line, &mut lines, AFTER_AMD_CODE);
                     continue;
                 }
                 ".elf" if !outline.is_amd => {
@@ -96,20 +112,21 @@ impl Outline {
         }
     }
 
-    /// Reads a function from its `first` line through the one that starts with `end`.
+    /// Reads a function from its `first` line through `.end`, or up to one of `followers`.
     fn kernel<'s>(
         &mut self,
         name: String,
         arch: &str,
         first: &str,
-        rest: &mut impl Iterator<Item = &'s str>,
-        end: &str,
+        rest: &mut Peekable<impl Iterator<Item = &'s str>>,
+        followers: &[&str],
     ) {
         let (mut lines, mut gaps, mut gap) = (Vec::new(), Vec::new(), first.to_owned());
         let mut last = "";
-        for line in rest {
+        let is_own = |line: &&str| !followers.iter().any(|next| line.starts_with(next));
+        while let Some(line) = rest.next_if(is_own) {
             match line.strip_prefix("  ") {
-                _ if line.starts_with(end) => {
+                _ if line == ".end\n" => {
                     last = line;
                     break;
                 }
@@ -139,23 +156,13 @@ impl Outline {
         });
     }
 
-    /// Sources for [`patch`](crate::patch), to be applied in turn.
-    pub fn patches(&self) -> Vec<String> {
-        let mut changed = Vec::from_iter(self.parts.iter().filter_map(|part| match *part {
+    /// The source for [`patch`](crate::patch), if anything has changed. What is left out leaves its
+    /// line ends, so that each line keeps its number.
+    pub fn patch(&self) -> Option<String> {
+        let modules = Vec::from_iter(self.parts.iter().filter_map(|part| match *part {
             Part::Kernel(index, module) if self.kernels[index].is_changed => Some(module),
             _ => None,
         }));
-        changed.dedup();
-        // One source can describe several cubins, but only one code object.
-        let at_once = if self.is_amd { 1 } else { usize::MAX };
-        changed
-            .chunks(at_once)
-            .map(|modules| self.patch(modules))
-            .collect()
-    }
-
-    /// What is left out leaves its line ends, so that each line keeps its number.
-    fn patch(&self, modules: &[usize]) -> String {
         let (mut source, mut skipped) = (String::new(), 0);
         let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
         for part in &self.parts {
@@ -178,6 +185,6 @@ impl Outline {
                 Part::Kernel(index, _) => skipped += self.kernels[*index].line_count(),
             }
         }
-        source
+        (!modules.is_empty()).then_some(source)
     }
 }
