@@ -40,7 +40,7 @@ def compare(name: str, call: Callable[[], object], *command: str) -> None:
 
 
 def whole_file(path: str, scratch: Path) -> None:
-    """Compare the calls that take a whole file. A command writes to a file, and a call to memory."""
+    """Compare the calls that take a whole file. A command writes to a file, a call to memory."""
     print(path)
     source, out = scratch / "source", str(scratch / "out")
     text = gpuasm.disassemble(path)

@@ -5,6 +5,7 @@ mod edits;
 mod listing;
 mod rebuild;
 mod scratch;
+mod syntax;
 mod vectors;
 mod words;
 
@@ -29,6 +30,7 @@ const STEPS: &[(&str, Step)] = &[
     ("amd-edits", crate::amd::conformance::edits),
     ("rebuild", rebuild::run),
     ("listing", listing::run),
+    ("syntax", syntax::run),
     ("words", words::run),
     ("vectors", vectors::run),
     ("edits", edits::run),

@@ -3,6 +3,7 @@
 mod agreement;
 #[path = "../../../crates/ptx/tests/cases/mod.rs"]
 mod cases;
+mod compilers;
 mod floats;
 mod generate;
 mod learn;
@@ -85,6 +86,13 @@ pub fn conformance(options: &conformance::Options) -> Result<()> {
     let results = [
         modules::cases(),
         modules::own(options.quick),
+        compilers::clang(options.quick),
+        if options.quick {
+            Ok(())
+        } else {
+            compilers::triton()
+        },
+        compilers::through_ptxas(),
         modules::libraries(options),
         floats::run(),
         agreement::run(if options.quick { 3_000 } else { 24_000 }, 1, 8),

@@ -101,7 +101,7 @@ pub fn libraries(options: &conformance::Options) -> Result<()> {
 
 /// Checks and prints each file. Those whose tokens change are compiled before and after, and so
 /// are others, in a fixed shuffled order, as far as they fit into `budget` bytes.
-fn round_trip(name: &str, files: &[PathBuf], mut budget: u64) -> Result<()> {
+pub fn round_trip(name: &str, files: &[PathBuf], mut budget: u64) -> Result<()> {
     let mut files = files.to_vec();
     files.sort_by_cached_key(|path| cache::key(path.file_name()));
     let (mut jobs, mut bytes) = (Vec::new(), 0);
