@@ -484,7 +484,8 @@ impl Rules<'_> {
             } else {
                 pending.younger.min(event.counter.most(catalog.target) - 1)
             };
-            if waits.get(event.counter).is_none_or(|known| count < known) {
+            let says_more = first.is_none() || event.holds != Holds::Addresses;
+            if says_more && waits.get(event.counter).is_none_or(|known| count < known) {
                 first = Some((*pending, reason));
             }
             waits.add(event.counter, count);
@@ -495,6 +496,16 @@ impl Rules<'_> {
             });
         }
         let first = first?;
+        // LLVM's release names both counters in its one instruction, which costs nothing if LDS is idle.
+        let is_release = self.purpose == Purpose::Mend && kind.classes & catalog.known.barrier != 0;
+        let is_idle = || bits(state.events).all(|event| self.events[event].counter != Counter::Ds);
+        if is_release
+            && catalog.target.generation() < 12
+            && waits.get(Counter::Load).is_some()
+            && is_idle()
+        {
+            waits.add(Counter::Ds, 0);
+        }
         if self.purpose == Purpose::Mend || !matches!(first.1, Reason::Fence) {
             self.wait(waits, state);
         }

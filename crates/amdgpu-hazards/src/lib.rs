@@ -22,6 +22,7 @@ mod code;
 mod counters;
 mod facts;
 mod finding;
+mod forwarding;
 mod kernel;
 mod mend;
 mod model;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::catalog::{Catalog, Special};
 use crate::code::{Code, Purpose, View};
-use crate::{counters, pairs, scalars, spans};
+use crate::{counters, forwarding, pairs, scalars, spans};
 
 /// A cure can be half of another pair, and so need one itself.
 const MOST_ROUNDS: usize = 4;
@@ -67,6 +67,13 @@ pub fn mend(catalog: &mut Catalog, given: &Code, offsets: &[u32]) -> Vec<Edit> {
             .iter()
             .map(|gap| (gap.at, vec![gap.statement()]))
             .collect()
+    });
+    mender.insert(|view| {
+        Vec::from_iter(
+            forwarding::find(view)
+                .into_iter()
+                .map(|at| (at, vec![forwarding::CURE.to_owned()])),
+        )
     });
     for _ in 0..MOST_ROUNDS {
         let has_changed = mender.insert(|view| {

@@ -5,7 +5,7 @@ mod events;
 mod pairs;
 
 use gpuasm_amdgpu::Target;
-use gpuasm_amdgpu::chips::parse_sets;
+use gpuasm_amdgpu::chips::{XNACK, parse_sets};
 
 pub use classes::{Classes, Subject};
 pub use events::{Event, Events, Holds, When};
@@ -36,6 +36,9 @@ fn read_lines(file: &'static str, target: Target, mut read: impl FnMut(Line) -> 
             for word in condition.split(' ') {
                 match word {
                     "xnack" => holds &= target.xnack == Some(true),
+                    "maybe-xnack" => {
+                        holds &= target.chip().has(XNACK) && target.xnack != Some(false)
+                    }
                     "wave64" => holds &= target.wave_size() == 64,
                     _ => sets |= parse_sets(word).expect("the rules name instruction sets"),
                 }
