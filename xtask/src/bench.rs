@@ -4,12 +4,13 @@ mod builder;
 mod check;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 
+use crate::corpus::{Cubin, Library};
 use crate::measure::{Usage, median};
 use crate::{corpus, kernels, nvidia, process, product};
 
@@ -60,32 +61,38 @@ pub fn row(label: &str, usage: Usage, peer: Usage, goal: Option<u32>) {
     );
 }
 
-/// One small kernel, and the largest cubin of cuBLAS for three generations.
+/// One small kernel, and the largest cubin of a library for each generation that nvdisasm knows.
 fn cubins(options: &Options, gpuasm: &Path) -> Result<()> {
     let saxpy = product::root().join("tests/kernels/saxpy.cu");
     let small = kernels::nvcc(&saxpy, &["-cubin", "-arch=sm_90"], "saxpy.sm_90.cubin")?;
     let mut cargo = product::cargo(&options.profile);
     let repeat = product::build(cargo.args(["--package", "gpuasm", "--example", "repeat"]))?;
-    cubin(gpuasm, &repeat, &small, false)?;
-    for sm in [75, 90, 120] {
-        cubin(gpuasm, &repeat, &largest(sm)?, true)?;
+    cubin(gpuasm, &repeat, &Cubin::named(small)?, false)?;
+    for (library, sm) in [
+        (&corpus::CURAND_9, 35),
+        (&corpus::CURAND_12, 50),
+        (&corpus::CUBLAS_9, 60),
+        (&corpus::CUBLAS, 75),
+        (&corpus::CUBLAS, 90),
+        (&corpus::CUBLAS, 120),
+    ] {
+        cubin(gpuasm, &repeat, &largest(library, sm)?, true)?;
     }
     Ok(())
 }
 
-fn largest(sm: u32) -> Result<PathBuf> {
-    let cubins = corpus::CUBLAS
-        .cubins()?
-        .into_iter()
-        .filter(|cubin| cubin.sm == sm);
-    let size = |path: &PathBuf| fs::metadata(path).map_or(0, |metadata| metadata.len());
-    cubins
-        .map(|cubin| cubin.path)
-        .max_by_key(size)
-        .context("no cubin")
+fn largest(library: &Library, sm: u32) -> Result<Cubin> {
+    let cubins = library.cubins()?.into_iter().filter(|cubin| cubin.sm == sm);
+    let size = |cubin: &Cubin| fs::metadata(&cubin.path).map_or(0, |metadata| metadata.len());
+    cubins.max_by_key(size).context("no cubin")
 }
 
-fn cubin(gpuasm: &Path, repeat: &Path, cubin: &Path, is_large: bool) -> Result<()> {
+fn cubin(
+    gpuasm: &Path,
+    repeat: &Path,
+    Cubin { path: cubin, sm }: &Cubin,
+    is_large: bool,
+) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let source = scratch.path().join("source.sass");
     process::output(
@@ -95,7 +102,7 @@ fn cubin(gpuasm: &Path, repeat: &Path, cubin: &Path, is_large: bool) -> Result<(
             .arg("-o")
             .arg(&source),
     )?;
-    let count = process::text(Command::new("grep").args(["-c", r"^ *\[B"]).arg(&source))?;
+    let count = process::text(Command::new("grep").args(["-c", r"^ *\["]).arg(&source))?;
     heading(&format!(
         "{}: {} instructions",
         cubin.file_name().unwrap_or_default().display(),
@@ -104,9 +111,7 @@ fn cubin(gpuasm: &Path, repeat: &Path, cubin: &Path, is_large: bool) -> Result<(
 
     let (peer_runs, runs, calls) = if is_large { (1, 9, 10) } else { (5, 51, 2000) };
     let peer = median(
-        nvidia::command("nvdisasm", nvidia::NEWEST)?
-            .arg("-c")
-            .arg(cubin),
+        nvidia::command("nvdisasm", *sm)?.arg("-c").arg(cubin),
         peer_runs,
     )?;
     row("nvdisasm -c", peer, peer, None);

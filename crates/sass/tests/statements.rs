@@ -416,3 +416,45 @@ fn a_line_does_not_depend_on_those_before_it() {
         [1, 3, 5, 6, 7, 9, 11, 14, 16, 20]
     );
 }
+
+#[test]
+fn kepler_shows_its_scheduling_byte() {
+    let kepler = target("sm_35");
+    for (byte, prefix) in [(0x23, "[S03] "), (0x04, "[D] "), (0xc2, "[0xc2] ")] {
+        let word = kepler.framing().widen(0xcc00_0000_029c_1416, byte);
+        let source = format!("{prefix}FFMA R5, R5, R5, R0 ;");
+        assert_eq!(format!("{:#}", kepler.decode(word).unwrap()), source);
+        assert_eq!(parse("sm_35", &source.to_lowercase()).unwrap().word(), word);
+    }
+    assert_eq!(
+        parse("sm_35", "FFMA R5, R5, R5, R0").unwrap().word(),
+        0xcc00_0000_029c_1416
+    );
+    for (name, prefix, help) in [
+        ("sm_35", "[S32]", "`[S00]` to `[S31]`"),
+        ("sm_35", "[B------:R-:W-:-:S01]", "`[S00]` to `[S31]`"),
+        ("sm_52", "[D]", "a control code looks like"),
+        ("sm_20", "[S01]", "Fermi needs none"),
+    ] {
+        let error = parse(name, &format!("{prefix} NOP")).unwrap_err();
+        assert!(error.to_string().contains(help), "{error}");
+    }
+}
+
+#[test]
+fn a_float_of_twenty_bits_is_never_rounded() {
+    let word = parse("sm_52", "@P4 FMUL R3, R0, 2.5484717525827193173e-35.NEG")
+        .unwrap()
+        .word();
+    assert_eq!(word as u64, 0x3869_0006_0784_0003);
+    assert_eq!(
+        parse("sm_52", "FMUL R0, R1, 0x3f800000"),
+        parse("sm_52", "FMUL R0, R1, 1")
+    );
+    let error = parse("sm_52", "FMUL R0, R1, 0.1").unwrap_err().to_string();
+    assert!(
+        error.contains("upper 20 bits") && error.contains("0.100006103515625"),
+        "{error}"
+    );
+    assert!(parse("sm_52", "FMUL R0, R1, 0x3f800001").is_err());
+}
