@@ -28,20 +28,41 @@ pub fn cupy(folder: &str, module: &str) -> Result<PathBuf> {
         .with_context(|| format!("CuPy has no {module}"))
 }
 
-/// The library in a Debian package.
-pub fn debian(package: &str, version: &str) -> Result<PathBuf> {
-    let folder = cache::folder(package, |empty| {
+/// The libraries to check. The quick run takes two small ones.
+pub fn libraries(quick: bool) -> Result<Vec<PathBuf>> {
+    let mut libraries = vec![
+        debian("librocrand1", "5.3.3-4")?,
+        cupy("random", "_generator_api")?,
+    ];
+    if !quick {
+        libraries.extend([
+            cupy("cuda", "thrust")?,
+            cupy("cuda", "cub")?,
+            debian("librocsparse0", "5.3.0+dfsg-2")?,
+        ]);
+    }
+    Ok(libraries)
+}
+
+/// The files of the Debian package that apt knows as `request`, in the cached folder `name`.
+pub fn unpacked(name: &str, request: &str) -> Result<PathBuf> {
+    cache::folder(name, |empty| {
         process::output(
             Command::new("apt-get")
                 .current_dir(empty)
-                .args(["download", &format!("{package}={version}")]),
+                .args(["download", request]),
         )?;
         for archive in cache::files_in(empty)? {
             process::output(Command::new("dpkg").arg("-x").arg(&archive).arg(empty))?;
             fs::remove_file(archive)?;
         }
         Ok(())
-    })?;
+    })
+}
+
+/// The library in a Debian package.
+pub fn debian(package: &str, version: &str) -> Result<PathBuf> {
+    let folder = unpacked(package, &format!("{package}={version}"))?;
     let files = cache::files_in(&folder.join("usr/lib/x86_64-linux-gnu"))?;
     files
         .into_iter()

@@ -28,6 +28,8 @@ const STEPS: &[(&str, Step)] = &[
     ("amd-objects", crate::amd::conformance::objects),
     ("amd-kernels", crate::amd::conformance::kernels),
     ("amd-edits", crate::amd::conformance::edits),
+    ("amd-roles", crate::amd::conformance::hazards::roles),
+    ("amd-hazards", crate::amd::conformance::hazards::hazards),
     ("rebuild", rebuild::run),
     ("listing", listing::run),
     ("syntax", syntax::run),

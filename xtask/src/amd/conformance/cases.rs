@@ -17,7 +17,7 @@ const SOURCE: &str = "llvm-toolchain-22_22.1.8.orig.tar.xz";
 const SOURCE_HASH: &str = "SHA256:b49b9277aef97616320b2da259e1f8174c65b0ce2fbe2e8629644a97693402fe";
 
 /// The folder `llvm/test/MC` of Debian's source package, which lies beside the binary one.
-fn test_folder() -> Result<PathBuf> {
+pub fn test_folder() -> Result<PathBuf> {
     let folder = cache::folder("llvm-22-cases", |empty| {
         let uris =
             process::output(Command::new("apt-get").args(["download", "--print-uris", "llvm-22"]))?;

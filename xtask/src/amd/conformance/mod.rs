@@ -2,6 +2,7 @@
 
 mod cases;
 mod edits;
+pub mod hazards;
 mod kernels;
 mod objects;
 mod reach;

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
@@ -156,18 +156,7 @@ pub fn compiled(quick: bool) -> Result<()> {
 }
 
 pub fn libraries(quick: bool) -> Result<()> {
-    let mut libraries: Vec<PathBuf> = vec![
-        corpus::debian("librocrand1", "5.3.3-4")?,
-        corpus::cupy("random", "_generator_api")?,
-    ];
-    if !quick {
-        libraries.extend([
-            corpus::cupy("cuda", "thrust")?,
-            corpus::cupy("cuda", "cub")?,
-            corpus::debian("librocsparse0", "5.3.0+dfsg-2")?,
-        ]);
-    }
-    for library in libraries {
+    for library in corpus::libraries(quick)? {
         let folder = tempfile::tempdir()?;
         process::output(
             product::command()?
