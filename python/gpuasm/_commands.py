@@ -71,16 +71,18 @@ def assemble(
     include_dirs: Iterable[File] = (),
     symbols: Mapping[str, int] | None = None,
     check: bool = True,
+    insert_waits: bool = False,
 ) -> bytes:
     """Assemble a source into a binary, or a list of sources into a fatbin.
 
     ``arch`` is the target of a source that names none. ``raw`` gives bare code with no container.
-    Hazards are issued as ``GpuasmWarning`` unless ``check`` is false.
+    Hazards are issued as ``GpuasmWarning`` unless ``check`` is false. ``insert_waits`` adds the
+    waits and NOPs that AMD code lacks.
     """
     if raw and format != "plain":
         raise ValueError("bare code has no format")
     sources = [_source(one) for one in (source if isinstance(source, list) else [source])]
-    options = _options(arch, include_dirs, symbols, check)
+    options = _options(arch, include_dirs, symbols, check, insert_waits)
     binary, reports = _native.assemble(sources, "raw" if raw else format, options)
     _warn(reports)
     return binary
@@ -126,9 +128,10 @@ def patch(
     include_dirs: Iterable[File] = (),
     symbols: Mapping[str, int] | None = None,
     check: bool = True,
+    insert_waits: bool = False,
 ) -> bytes:
     """Return the binary with the kernels in ``source`` replaced, and all else as it was."""
-    options = _options(arch, include_dirs, symbols, check)
+    options = _options(arch, include_dirs, symbols, check, insert_waits)
     binary, reports = _native.patch(_binary(data), _source(source), options)
     _warn(reports)
     return binary
@@ -161,7 +164,11 @@ def _names(names: Names) -> list[str]:
 
 
 def _options(
-    arch: Names, include_dirs: Iterable[File], symbols: Mapping[str, int] | None, check: bool
+    arch: Names,
+    include_dirs: Iterable[File],
+    symbols: Mapping[str, int] | None,
+    check: bool,
+    insert_waits: bool,
 ) -> dict[str, object]:
     is_one = isinstance(include_dirs, (str, os.PathLike))
     return {
@@ -169,6 +176,7 @@ def _options(
         "include_dirs": [include_dirs] if is_one else list(include_dirs),
         "symbols": list((symbols or {}).items()),
         "check": check,
+        "insert_waits": insert_waits,
     }
 
 

@@ -36,6 +36,7 @@ pub struct SourceOptions {
     include_dirs: Vec<PathBuf>,
     symbols: Vec<(String, i64)>,
     check: bool,
+    insert_waits: bool,
 }
 
 impl From<SourceOptions> for AssembleOptions {
@@ -45,12 +46,14 @@ impl From<SourceOptions> for AssembleOptions {
             include_dirs,
             symbols,
             check,
+            insert_waits,
         } = options;
         Self {
             archs,
             include_dirs,
             symbols,
             check,
+            insert_waits,
             ..Self::default()
         }
     }
