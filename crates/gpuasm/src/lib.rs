@@ -68,6 +68,14 @@ pub use ptx_file::{PtxInfo, PtxKernel, PtxParameter};
 #[cfg(feature = "amd")]
 pub use {gpuasm_amdgpu as amdgpu, gpuasm_amdgpu_hazards as amd_hazards, gpuasm_hsaco as hsaco};
 
+/// Makes doctests of the manual's examples.
+#[cfg(all(doctest, feature = "amd", feature = "nvidia"))]
+#[doc = include_str!("../../../docs/amd-kernels.md")]
+#[doc = include_str!("../../../docs/ptx.md")]
+#[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/sass-builder.md")]
+mod manual {}
+
 /// A binary, and what its maker has to say about it.
 #[derive(Debug, Clone)]
 pub struct Output {

@@ -6,46 +6,16 @@
 //! files with what is printed now.
 #![cfg(all(unix, feature = "cli"))]
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+mod shell;
+
 use std::{env, fs};
 
 use rayon::prelude::*;
-
-const CRATE: &str = env!("CARGO_MANIFEST_DIR");
-
-fn files_in(folder: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(Path::new(CRATE).join(folder)).unwrap();
-    entries.map(|entry| entry.unwrap().path()).collect()
-}
-
-fn run(command: &str, folder: &Path) -> String {
-    let programs = Path::new(env!("CARGO_BIN_EXE_gpuasm")).parent().unwrap();
-    let output = Command::new("sh")
-        .args(["-c", &format!("exec 2>&1; {command}")])
-        .current_dir(folder)
-        .env(
-            "PATH",
-            format!("{}:{}", programs.display(), env::var("PATH").unwrap()),
-        )
-        .env("ROOT", Path::new(CRATE).join("../.."))
-        .env("LC_ALL", "C")
-        .stdin(Stdio::null())
-        .output()
-        .unwrap();
-    let printed = String::from_utf8(output.stdout).unwrap();
-    match output.status.code().unwrap() {
-        0 => printed,
-        status => format!("{printed}[exit {status}]\n"),
-    }
-}
+use shell::{files_in, run};
 
 /// The session with what its commands print now.
 fn replay(session: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    for fixture in files_in("../fatbin/tests/fixtures") {
-        fs::copy(&fixture, folder.path().join(fixture.file_name().unwrap())).unwrap();
-    }
+    let folder = shell::folder();
     let mut replayed = String::new();
     for line in session.lines() {
         if let Some(command) = line.strip_prefix("$ ") {
