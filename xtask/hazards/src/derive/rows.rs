@@ -36,6 +36,15 @@ impl Seen {
         }
     }
 
+    /// `safe`, or a published figure if that is longer, and the comment that says where it is from.
+    fn with_origin(&self, safe: usize) -> (usize, String) {
+        let origin = format!("  # {} {}", self.times, self.proofs);
+        match self.published {
+            Some((cycles, source)) => (safe.max(cycles), format!("{origin}; {cycles} in {source}")),
+            None => (safe, origin),
+        }
+    }
+
     fn is_proved(&self) -> bool {
         self.proofs >= PROOFS
             || self
@@ -55,27 +64,16 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
     text.push_str("\n# HAZARD FILE FIRST SECOND SAFE LEAST  # times seen at the shortest distance, kernels that stall for it\n");
     for (&(hazard, file, first), row) in rows {
         if !model.is_timed(first.class()) && (hazard != Hazard::War || file == File::General) {
-            // A scoreboard does the work here, but ptxas may stall as well.
-            let mut stalled: Vec<_> = row
-                .iter()
-                .filter(|seen| hazard == Hazard::Raw && seen.is_proved() && seen.shortest > 2)
-                .collect();
-            stalled.sort_by_key(|seen| seen.second);
-            text.extend(
-                stalled
-                    .first()
-                    .map(|_| format!("raw {} {first} * 0 0\n", file.prefix())),
-            );
-            text.extend(stalled.iter().map(|seen| {
-                format!(
-                    "raw {} {first} {} {} 0  # {} {}\n",
-                    file.prefix(),
-                    seen.second,
-                    seen.shortest,
-                    seen.times,
-                    seen.proofs
-                )
-            }));
+            if hazard == Hazard::Raw {
+                let overwrites = rows.get(&(Hazard::Waw, file, first));
+                write_signalled(
+                    file,
+                    first,
+                    row,
+                    overwrites.map_or(&[], Vec::as_slice),
+                    text,
+                );
+            }
             continue;
         }
         // For a pair that was never seen: more than any result of this kind was seen to need.
@@ -199,16 +197,48 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
             } else {
                 floor(Some(seen.second.role())).min(seen.shortest)
             };
-            let (mut safe, mut origin) =
-                (seen.usual, format!("  # {} {}", seen.times, seen.proofs));
-            if seen.second.class().class().stall == 0 {
-                safe = safe.max(seen.habit);
-            }
-            if let Some((cycles, source)) = seen.published {
-                safe = safe.max(cycles);
-                origin += &format!("; {cycles} in {source}");
-            }
+            let habit = if seen.second.class().class().stall == 0 {
+                seen.habit
+            } else {
+                0
+            };
+            let (safe, origin) = seen.with_origin(seen.usual.max(habit));
             line(&seen.second.to_string(), safe, least, &origin);
+        }
+    }
+}
+
+/// Writes the stalls that ptxas leaves after a result that has a scoreboard.
+///
+/// Doubles, halves and matrices have a fixed latency on some chips, which may ignore the
+/// scoreboard. So for those a pair that was never seen gets the longest stall of any.
+fn write_signalled(
+    file: File,
+    first: Port,
+    reads: &[Seen],
+    overwrites: &[Seen],
+    text: &mut String,
+) {
+    let is_stalled = |seen: &Seen| seen.is_proved() && seen.shortest > 2;
+    let stalls = reads.iter().filter(|seen| is_stalled(seen));
+    let Some(longest) = stalls.map(|seen| seen.shortest).max() else {
+        return;
+    };
+    let default = if first.class().class().variable {
+        0
+    } else {
+        longest
+    };
+    let rows = [(Hazard::Raw, reads), (Hazard::Waw, overwrites)];
+    for (hazard, row) in rows.into_iter().take(if default == 0 { 1 } else { 2 }) {
+        let start = format!("{} {} {first}", hazard.name(), file.prefix());
+        *text += &format!("{start} * {default} 0\n");
+        let mut row: Vec<_> = row.iter().collect();
+        row.retain(|seen| is_stalled(seen) || seen.shortest < default);
+        row.sort_by_key(|seen| seen.second);
+        for seen in row {
+            let (safe, origin) = seen.with_origin(seen.shortest);
+            *text += &format!("{start} {} {safe} 0{origin}\n", seen.second);
         }
     }
 }
