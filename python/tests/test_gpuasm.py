@@ -32,6 +32,15 @@ class Package(unittest.TestCase):
         )
         self.assertIn("NOP", gpuasm.disassemble(word, arch="sm_90", raw=True))
 
+    def test_amd_waits_are_reported_or_inserted(self) -> None:
+        load, use = "global_load_dword v1, v0, s[0:1]\n", "v_mov_b32 v2, v1\n"
+        with self.assertWarnsRegex(gpuasm.GpuasmWarning, "`v1` is read before"):
+            gpuasm.assemble(load + use, arch="gfx942", raw=True)
+        self.assertEqual(
+            gpuasm.assemble(load + use, arch="gfx942", raw=True, insert_waits=True),
+            gpuasm.assemble(load + "s_waitcnt vmcnt(0)\n" + use, arch="gfx942", raw=True),
+        )
+
     def test_info_and_extract(self) -> None:
         module = gpuasm.info(FATBIN, arch="sm_90a", kernel="saxpy")["modules"][0]
         self.assertEqual(
