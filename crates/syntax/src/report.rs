@@ -124,13 +124,31 @@ impl<'t> Sources<'t> {
         }
 
         let locate = |traced: &Traced| traced.file.locate(traced.range.start);
+        // The renderer counts columns from the start of what it is shown, which may be part of a line.
+        let mut rendered = Renderer::plain().render(&[group]);
+        for traced in primary
+            .iter()
+            .chain(related.iter().map(|(traced, _)| traced))
+        {
+            let (text, place) = (traced.file.content(), locate(traced));
+            let line = line_around(text, traced.range.start);
+            let shown = &text[Span::from(line).start - Span::from(text).start..traced.range.start];
+            let column = shown.chars().count() + 1;
+            if column != place.column {
+                let miscounted = Location {
+                    column,
+                    ..place.clone()
+                };
+                rendered = rendered.replacen(&format!("{miscounted}\n"), &format!("{place}\n"), 1);
+            }
+        }
         Report {
             severity: details.severity,
             message: details.message.clone(),
             code: details.code,
             location: primary.as_ref().map(locate),
             help: details.help.clone(),
-            rendered: Renderer::plain().render(&[group]),
+            rendered,
             related: related
                 .iter()
                 .map(|(at, label)| (locate(at), label.to_string()))

@@ -14,6 +14,9 @@ use super::{Options, sample};
 use crate::corpus::Cubin;
 use crate::{cache, kernels, nvidia, process, product};
 
+/// No tool that can be had lists older code.
+const OLDEST_LISTED: u32 = 35;
+
 pub fn run(options: &Options) -> Result<()> {
     let mut failed = false;
     for name in ["sm_20.tsv", "sm_30.tsv"] {
@@ -31,14 +34,19 @@ pub fn run(options: &Options) -> Result<()> {
     }
     for (name, mut cubins) in sets {
         cubins.retain(|cubin| options.sm.is_none_or(|sm| sm == cubin.sm));
-        let some = sample(cubins.clone(), (megabytes * 1e6) as u64, false)?;
+        let listed: Vec<_> = cubins
+            .iter()
+            .filter(|cubin| cubin.sm >= OLDEST_LISTED)
+            .cloned()
+            .collect();
+        let some = sample(listed.clone(), (megabytes * 1e6) as u64, false)?;
         failed |= fails(
             &format!("{name} by cuobjdump"),
             &some,
             true,
             named(vendor_listing),
         )?;
-        let fewer = sample(cubins.clone(), (megabytes.min(0.3) * 1e6) as u64, false)?;
+        let fewer = sample(listed, (megabytes.min(0.3) * 1e6) as u64, false)?;
         failed |= fails(
             &format!("{name} by nvdisasm"),
             &fewer,

@@ -29,7 +29,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn define_macro(&mut self, opener: &'a str, header: &'a str) -> Result<()> {
-        let body = self.body(opener, &[".macro"], &[".endm", ".endmacro"])?;
+        let (body, _) = self.body(opener, &[".macro"], &[".endm", ".endmacro"])?;
         let new = Macro::define(header, body)?;
         if let Some(old) = self.macros.get(new.name) {
             return Err(Diagnostic::error(
@@ -76,11 +76,16 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn repeat(&mut self, opener: &'a str, arguments: &'a str) -> Result<()> {
-        let body = self.body(opener, &REPETITIONS, &[".endr"])?;
+        let (body, statements) = self.body(opener, &REPETITIONS, &[".endr"])?;
         let count = self.scope().constant(arguments)?;
         let count = u64::try_from(count)
             .map_err(|_| Diagnostic::error(arguments, format!("cannot repeat {count} times")))?;
         self.charge(opener, count, count.saturating_mul(body.len() as u64))?;
+        // They are counted as they are read, but a count that is bound to pass the limit need not wait.
+        if count.saturating_mul(statements) > MAX_EXPANDED_STATEMENTS {
+            self.expanded_statements = count.saturating_mul(statements);
+            return self.charge(opener, 0, 0);
+        }
         if body.contains("\\+") {
             self.scratch.clear();
             for iteration in 0..count {
@@ -108,7 +113,7 @@ impl<'a> Reader<'a> {
         arguments: &'a str,
         by_character: bool,
     ) -> Result<()> {
-        let body = self.body(opener, &REPETITIONS, &[".endr"])?;
+        let (body, _) = self.body(opener, &REPETITIONS, &[".endr"])?;
         let mut cursor = Cursor::new(arguments);
         let parameters = [Parameter::named(cursor.name()?)];
         cursor.expect(b',')?;
@@ -196,10 +201,15 @@ impl<'a> Reader<'a> {
         self.sources.file_name(frame.text.into())
     }
 
-    /// Takes the text up to the directive that closes `opener`.
-    fn body(&mut self, opener: &'a str, openers: &[&str], closers: &[&str]) -> Result<&'a str> {
+    /// Takes the text up to the directive that closes `opener`, and counts its statements.
+    fn body(
+        &mut self,
+        opener: &'a str,
+        openers: &[&str],
+        closers: &[&str],
+    ) -> Result<(&'a str, u64)> {
         let text = self.frame.rest;
-        let mut depth = 0usize;
+        let (mut depth, mut statements) = (0usize, 0);
         loop {
             let length = text.len() - self.frame.rest.len();
             let Some(statement) = self.dialect.next(&mut self.frame.rest, self.sources)? else {
@@ -216,9 +226,10 @@ impl<'a> Reader<'a> {
             } else if is_one_of(closers) {
                 match depth.checked_sub(1) {
                     Some(outer) => depth = outer,
-                    None => return Ok(&text[..length]),
+                    None => return Ok((&text[..length], statements)),
                 }
             }
+            statements += 1;
         }
     }
 
