@@ -1,10 +1,10 @@
 //! Lets one spelling of a global access, `LDG.E R0, [R2.64]`, serve every generation.
 //!
 //! It is the vendor's from sm_80 to sm_89. Later ones name a descriptor, `desc[UR4][R2.64]`, and
-//! earlier ones write `LDG.E.SYS R0, [R2]`.
+//! earlier ones write `LDG.E.SYS R0, [R2]`, or before sm_70 `LDG.E R0, [R2]`.
 
 use crate::operand::{DEFAULT_DESCRIPTOR, File, ParseError, Register};
-use crate::tables::{Form, InstructionSet, kind};
+use crate::tables::{Form, InstructionSet, Item, kind};
 use crate::token::{Class, Token, key};
 
 /// Where the `[` of a 64-bit address with no descriptor is.
@@ -93,10 +93,14 @@ impl<'a> InstructionSet<'a> {
         // Only where the register is indeed a pair, which it is not beside a uniform base.
 
         let is_pair = |&(form, word): &(&Form, u128)| {
-            let address = self
+            let opens = |item: &Item| {
+                item.kind == kind::CHOICE && self.tables.spelling(item, 0).ends_with('[')
+            };
+            let mut inside = self
                 .tables
-                .items(form.wide)
-                .find(|item| item.mask.trailing_zeros() == ADDRESS_BIT);
+                .items(form.items)
+                .skip_while(|item| !opens(item));
+            let address = inside.find(|item| item.kind == kind::REGISTER);
             tokens[at + 1].class == Class::Register(File::General)
                 && address.is_some_and(|item| self.tables.count(item, word) == 2)
         };
@@ -116,6 +120,3 @@ impl<'a> InstructionSet<'a> {
             })
     }
 }
-
-/// Where the field of an address register starts.
-const ADDRESS_BIT: u32 = 24;

@@ -13,6 +13,7 @@ mod decode;
 pub mod description;
 mod encode;
 mod explain;
+mod extras;
 pub mod float;
 pub mod framing;
 mod global;
@@ -28,4 +29,5 @@ mod template;
 pub mod token;
 
 pub use decode::Decoded;
-pub use statement::{Extras, Parsed};
+pub use extras::Extras;
+pub use statement::Parsed;

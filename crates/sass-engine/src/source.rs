@@ -5,10 +5,10 @@ use std::io::Write;
 use crate::bits::{Run, positions};
 use crate::control::Control;
 use crate::decode::Decoded;
+use crate::extras::Extras;
 use crate::operand::{Names, NumberKind, OperandId};
 use crate::print::{Buffer, Printed};
 use crate::schedule::Schedule;
-use crate::statement::Extras;
 use crate::tables::{InstructionSet, kind};
 
 /// Differing bits this close share one suffix.

@@ -1,22 +1,16 @@
-//! Parses a whole statement: control code, guard, instruction and suffixes.
+//! Turns a whole statement into a word.
 
-use std::ops::Range;
-
-use crate::bits::{Pattern, assignment};
-use crate::control::{self, Control};
+use crate::control::Control;
 use crate::decode::{Decoded, guard_bits};
 use crate::encode::register_bits;
-use crate::lexer::{Lexer, plain_tokens, register};
-use crate::operand::{DEFAULT_DESCRIPTOR, File, Guard, Named, Names, ParseError, Register};
-use crate::schedule::Schedule;
+use crate::extras::{CONTROL_CODES, Extras, SCHEDULES, whole};
+use crate::lexer::{Lexer, plain_tokens};
+use crate::operand::{Names, ParseError};
 use crate::tables::{Form, InstructionSet};
 use crate::token::{Class, Token, Tokens};
 
 /// Offsets into a statement are 32 bits wide, and no real one comes near this.
 const LONGEST_STATEMENT: usize = 1 << 20;
-
-const CONTROL_CODES: &str = "a control code looks like `[B0-----:R-:W2:Y:S05]`";
-const SCHEDULES: &str = "Kepler takes a stall from `[S00]` to `[S31]`, `[D]` for dual issue, or a byte such as `[0xc2]`";
 
 /// A parsed statement.
 #[derive(Clone, Copy, Debug)]
@@ -25,181 +19,6 @@ pub struct Parsed {
     pub decoded: Decoded,
     /// Whether a control code was written.
     pub has_control: bool,
-}
-
-/// All that a statement says besides its tokens.
-#[derive(Clone, Default)]
-pub struct Extras {
-    /// The control code.
-    pub control: Option<Control>,
-    /// The scheduling byte.
-    pub schedule: Option<Schedule>,
-    /// The guard, and its place.
-    pub guard: Option<(Guard, Range<usize>)>,
-    /// `?desc=UR6`.
-    pub descriptor: Option<u8>,
-    /// `?unaligned`.
-    pub unaligned: bool,
-    /// `?bits[32:39]=0x6`.
-    pub bits: Pattern,
-    /// The place of all suffixes.
-    pub suffixes: Range<usize>,
-}
-
-#[inline]
-fn after_blanks(text: &str, at: usize) -> usize {
-    text.len() - text.as_bytes()[at..].trim_ascii_start().len()
-}
-
-fn word_end(text: &str, at: usize) -> usize {
-    at + text.as_bytes()[at..]
-        .iter()
-        .take_while(|&&byte| !byte.is_ascii_whitespace() && byte != b';')
-        .count()
-}
-
-fn whole(tokens: &[Token]) -> Range<usize> {
-    tokens
-        .first()
-        .zip(tokens.last())
-        .map_or(0..0, |(first, last)| first.span().start..last.span().end)
-}
-
-#[inline]
-fn named_register(name: &str, names: &mut dyn Names) -> Option<Register> {
-    register(name.as_bytes()).or_else(|| match names.operand(name)? {
-        Named::Register(register) => Some(register),
-        Named::Constant { .. } => None,
-    })
-}
-
-impl Extras {
-    #[inline]
-    fn parsed(&self, decoded: Decoded) -> Parsed {
-        Parsed {
-            decoded,
-            has_control: self.control.is_some() || self.schedule.is_some(),
-        }
-    }
-
-    /// The descriptor of an access that shows none.
-    fn descriptor(&self, tokens: &[Token], names: &mut dyn Names) -> Result<u8, ParseError> {
-        // A `?bits` suffix can turn the line into a form with no descriptor, so the source is not asked for one.
-        let named = self
-            .descriptor
-            .or((self.bits.mask != 0).then_some(DEFAULT_DESCRIPTOR));
-        named
-            .map_or_else(|| names.descriptor(), Ok)
-            .map_err(|message| ParseError::new(whole(tokens), message))
-    }
-
-    /// Reads the control code and the guard, and returns where the mnemonic starts.
-    #[inline]
-    pub fn read_prefixes(
-        &mut self,
-        text: &str,
-        names: &mut dyn Names,
-    ) -> Result<usize, ParseError> {
-        let mut at = after_blanks(text, 0);
-        if let Some(control) = Control::read_printed(&text.as_bytes()[at..]) {
-            self.control = Some(control);
-            at = after_blanks(text, at + Control::LENGTH);
-        } else if let [b'[', first, ..] = text.as_bytes()[at..]
-            && !first.eq_ignore_ascii_case(&b'B')
-            && let Some(length) = text.bytes().skip(at + 1).position(|byte| byte == b']')
-            && let Some(schedule) = Schedule::read(&text[at + 1..][..length])
-        {
-            self.schedule = Some(schedule);
-            at = after_blanks(text, at + length + 2);
-        } else if text[at..].starts_with('[') {
-            self.control = Some(Control::read(&text.as_bytes()[at..]).map_err(
-                |(offset, expected)| {
-                    let span = text.floor_char_boundary(at + offset)
-                        ..text.ceil_char_boundary(at + offset + 1);
-                    ParseError::new(span, format!("expected {expected} in the control code"))
-                        .help(CONTROL_CODES)
-                },
-            )?);
-            at = after_blanks(text, at + Control::LENGTH);
-        }
-        if text[at..].starts_with('@') {
-            let negated = text[at + 1..].starts_with('!');
-            let end = word_end(text, at);
-            let is_predicate = |register: &Register| {
-                matches!(register.file, File::Predicate | File::UniformPredicate)
-                    && (register.index < 7 || register.is_constant())
-            };
-            let register = named_register(&text[at + 1 + usize::from(negated)..end], names)
-                .filter(is_predicate);
-            let register = register.ok_or_else(|| {
-                ParseError::new(at..end, "a guard must be a predicate")
-                    .help("write `@P0` to `@P6`, or `@!P0` for the opposite")
-            })?;
-            self.guard = Some((Guard { register, negated }, at..end));
-            at = after_blanks(text, end);
-        }
-        Ok(at)
-    }
-
-    /// Reads the suffixes and the `;` from `at` on.
-    #[inline]
-    fn read_suffixes(
-        &mut self,
-        text: &str,
-        mut at: usize,
-        names: &mut dyn Names,
-    ) -> Result<(), ParseError> {
-        self.suffixes = at..at;
-        while text[at..].starts_with('?') {
-            let end = word_end(text, at);
-            self.read_suffix(&text[at + 1..end], names)
-                .map_err(|message| ParseError::new(at..end, message))?;
-            self.suffixes.end = end;
-            at = after_blanks(text, end);
-        }
-        if text[at..].starts_with(';') {
-            at = after_blanks(text, at + 1);
-        }
-        if at < text.len() {
-            return Err(
-                ParseError::new(at..text.len(), "unexpected text after the instruction")
-                    .help("write one instruction a line"),
-            );
-        }
-        Ok(())
-    }
-
-    fn read_suffix(&mut self, suffix: &str, names: &mut dyn Names) -> Result<(), String> {
-        let (name, value) = suffix.split_once('=').unwrap_or((suffix, ""));
-        let (name, run) = name
-            .strip_suffix(']')
-            .and_then(|name| name.split_once('['))
-            .unwrap_or((name, ""));
-        if name.eq_ignore_ascii_case("desc") && run.is_empty() {
-            let pair =
-                named_register(value, names).filter(|register| register.file == File::Uniform);
-            self.descriptor = Some(
-                pair.ok_or("a descriptor is in a uniform register, as in `?desc=UR4`")?
-                    .index,
-            );
-        } else if suffix.eq_ignore_ascii_case("unaligned") {
-            self.unaligned = true;
-        } else if name.eq_ignore_ascii_case("bits") {
-            let bits = assignment(run, value)?;
-            if bits.mask & (control::CODE.mask() | self.bits.mask) != 0 {
-                return Err(
-                    "these bits are already set by the control code or an earlier suffix".into(),
-                );
-            }
-            self.bits = Pattern {
-                mask: self.bits.mask | bits.mask,
-                value: self.bits.value | bits.value,
-            };
-        } else {
-            return Err("the suffixes are `?desc=UR4`, `?bits[32:39]=0x1` and `?unaligned`".into());
-        }
-        Ok(())
-    }
 }
 
 impl<'a> InstructionSet<'a> {
@@ -403,6 +222,9 @@ impl<'a> InstructionSet<'a> {
             .guard
             .place(guard_bits(extras.guard.as_ref().map(|(guard, _)| *guard)));
         let framing = self.framing();
+        if extras.opens_pair {
+            extras.check_pair(framing, mnemonic)?;
+        }
         let help = match (extras.control, extras.schedule) {
             (control, None) if framing.has_control_codes() => {
                 return Ok(control.unwrap_or(Control::UNSCHEDULED).apply(guard));

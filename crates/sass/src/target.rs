@@ -104,10 +104,19 @@ impl Target {
     /// Where this target lacks an instruction or a modifier that others have, says so.
     #[cold]
     pub(crate) fn name_other_targets(self, error: ParseError, text: &str) -> ParseError {
-        let others: Vec<&str> = Self::all()
-            .filter(|other| other.set().accepts(text))
-            .map(Self::name)
-            .filter(|name| !name.ends_with(['a', 'f']))
+        let plain = Self::all().filter(|other| !other.name().ends_with(['a', 'f']));
+        let verdicts: Vec<(Self, bool)> = plain
+            .map(|other| (other, other.set().accepts(text)))
+            .collect();
+        let span = |run: &[(Self, bool)]| match run {
+            [(_, false), ..] | [] => None,
+            [(only, _)] => Some(only.to_string()),
+            [(first, _), (second, _)] => Some(format!("{first}, {second}")),
+            [(first, _), .., (last, _)] => Some(format!("{first} to {last}")),
+        };
+        let others: Vec<String> = verdicts
+            .chunk_by(|a, b| a.1 == b.1)
+            .filter_map(span)
             .collect();
         if others.is_empty() || self.set().accepts(text) {
             return error;

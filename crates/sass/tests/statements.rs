@@ -458,3 +458,40 @@ fn a_float_of_twenty_bits_is_never_rounded() {
     );
     assert!(parse("sm_52", "FMUL R0, R1, 0x3f800001").is_err());
 }
+
+#[test]
+fn braces_of_a_dual_issue_pair_are_read_where_they_agree_with_the_code() {
+    let plain = parse("sm_52", "[B------:R-:W-:-:S00] @P0 MOV R0, R1");
+    for text in [
+        "{ [B------:R-:W-:-:S00] @P0 MOV R0, R1 ;",
+        "[B------:R-:W-:-:S00] { @P0 MOV R0, R1",
+        "[B------:R-:W-:-:S00] @P0 MOV R0, R1  }",
+        "[B------:R-:W-:-:S00] @P0 MOV R0, R1; }",
+    ] {
+        assert_eq!(parse("sm_52", text), plain, "{text}");
+    }
+    assert!(parse("sm_52", "{ MOV R0, R1").is_ok());
+    for (name, text) in [
+        ("sm_52", "[B------:R-:W-:-:S01] { MOV R0, R1"),
+        ("sm_35", "[S01] { MOV R0, R1"),
+        ("sm_90", "{ MOV R0, R1"),
+    ] {
+        assert!(
+            parse(name, text)
+                .unwrap_err()
+                .message
+                .contains("dual-issue"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_pair_as_an_address_needs_no_other_spelling_before_sm_70() {
+    for (name, mnemonic) in [("sm_20", "LD"), ("sm_35", "LD"), ("sm_52", "LDG")] {
+        let [marked, plain] = ["R2.64", "R2"]
+            .map(|base| parse(name, &format!("{mnemonic}.E R0, [{base}+0x8]")).unwrap());
+        assert_eq!(marked, plain);
+        assert!(parse(name, &format!("{mnemonic} R0, [R2.64]")).is_err());
+    }
+}
