@@ -146,7 +146,8 @@ impl Tally {
     }
 }
 
-/// Checks every kernel. One in `stride`, and each after a `--`, is also given up to `faults` faults, and scheduled anew.
+/// Checks every kernel, and gives one in `stride` up to `faults` faults. Four times as many, and all
+/// after a `--`, are scheduled anew.
 pub fn run(paths: &[String], faults: usize, stride: usize) -> Result<()> {
     let sampled = paths.iter().take_while(|&path| path != "--").count();
     let tallies = paths
@@ -158,11 +159,13 @@ pub fn run(paths: &[String], faults: usize, stride: usize) -> Result<()> {
             each_kernel(path, |index, name, decode| {
                 let (place, mut kernel) = (format!("{path} {}", name.escape_ascii()), decode());
                 if tally.check(&place, &kernel, !is_for_learning(name))
-                    && ((number + index) % stride == 0 || number > sampled)
+                    && ((number + index) % stride.div_ceil(4) == 0 || number > sampled)
                     && kernel.framing.has_control_codes()
                     && !kernel.code.is_empty()
                 {
-                    tally.plant(&place, &mut kernel, faults);
+                    if (number + index) % stride == 0 {
+                        tally.plant(&place, &mut kernel, faults);
+                    }
                     tally.schedule(&place, kernel, number < sampled);
                 }
             })?;

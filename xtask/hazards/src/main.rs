@@ -75,7 +75,7 @@ fn learn(paths: &[String]) -> Result<String> {
         })?;
     }
     let sm = kernels.first().context("no code of our own")?.target.sm();
-    for library in sets {
+    for library in sets.clone() {
         let sizes = library.iter().map(|path| Ok(fs::metadata(path)?.len()));
         let instructions = sizes.sum::<Result<u64>>()? / if sm < 70 { 11 } else { 16 };
         let stride = (instructions / 2).div_ceil(LEARNED_INSTRUCTIONS).max(1);
@@ -94,5 +94,15 @@ fn learn(paths: &[String]) -> Result<String> {
     let origin = format!(
         "# Written by `cargo xtask latencies`. Do not edit; docs/hazards.md explains the syntax.\n# Origin: the control codes of {count} instructions in NVIDIA's libraries and from ptxas.\n"
     );
-    Ok(origin + &derive::model(sm, &mut kernels))
+    let rest = |visit: &mut dyn FnMut(Kernel)| {
+        sets.clone().flatten().try_for_each(|path| {
+            each_kernel(path, |_, name, decode| {
+                is_for_learning(name)
+                    .then(decode)
+                    .into_iter()
+                    .for_each(&mut *visit)
+            })
+        })
+    };
+    Ok(origin + &derive::model(sm, &mut kernels, rest)?)
 }

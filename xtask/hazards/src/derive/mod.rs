@@ -8,6 +8,7 @@ mod rows;
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use gpuasm_sass::File;
 use gpuasm_sass_hazards::Kernel;
 use gpuasm_sass_hazards::model::{ClassId, Hazard, LONGEST_LATENCY, Model, Port};
@@ -85,8 +86,13 @@ fn is_evidence(kernel: &Kernel, dependence: &Dependence) -> bool {
         && (!waits() || is_signalled())
 }
 
-/// The text of the model that `corpus` shows for target `sm`.
-pub fn model(sm: u32, corpus: &mut [Kernel]) -> String {
+/// The text of the model that `corpus` shows for target `sm`. `rest` visits more kernels, which
+/// only keep their distances from being reported.
+pub fn model(
+    sm: u32,
+    corpus: &mut [Kernel],
+    rest: impl Fn(&mut dyn FnMut(Kernel)) -> Result<()>,
+) -> Result<String> {
     let mut text = classes::text(corpus);
     let model: &'static Model = Box::leak(Box::new(Model::parse(&text)));
     corpus.iter_mut().for_each(|kernel| kernel.model = model);
@@ -113,27 +119,38 @@ pub fn model(sm: u32, corpus: &mut [Kernel]) -> String {
             }
         }
     }
+    rest(&mut |kernel| {
+        dependences(&Kernel { model, ..kernel }, |dependence| {
+            let near = nearest.entry(key(dependence)).or_insert(u32::MAX);
+            *near = dependence.distance.min(*near);
+        })
+    })?;
     let proofs = proofs(corpus, &distances);
-    let mut rows = BTreeMap::<_, Vec<_>>::new();
-    for (&(hazard, file, first, second), counts) in &distances {
+    let mut rows = BTreeMap::<_, Vec<Seen>>::new();
+    for (&(hazard, file, first, second), &shortest) in &nearest {
+        let counts = distances
+            .remove(&(hazard, file, first, second))
+            .unwrap_or_default();
         let proofs = proofs
             .get(&(hazard, file, first, second))
             .copied()
             .unwrap_or(0);
         rows.entry((hazard, file, first)).or_default().push(Seen {
             second,
-            shortest: nearest[&(hazard, file, first, second)] as usize,
+            shortest: shortest as usize,
             usual: counts.usual(),
             habit: adjacent
                 .get(&(hazard, file, first, second))
                 .map_or(0, Counts::habit),
-            times: counts.0[counts.shortest()],
+            times: counts.0.get(counts.shortest()).copied().unwrap_or(0),
             proofs,
             published: published(sm, (hazard, file, first, second)),
         });
     }
+    // A row of which nothing is certain is left to the defaults.
+    rows.retain(|_, row| row.iter().any(|seen| seen.times > 0));
     rows::write(model, &rows, &mut text);
-    text
+    Ok(text)
 }
 
 /// The cycles that others have measured on the hardware, and who.

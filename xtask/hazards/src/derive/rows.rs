@@ -31,7 +31,9 @@ impl Seen {
             // A wide addend is read late. Hand-scheduled code in cuDNN counts on that.
             Role::High if !is_matrix => 2,
             Role::Addend if !is_matrix => 1,
-            Role::Plain if file == File::Predicate && self.proofs < AMPLE_PROOFS => 1,
+            // Releases of ptxas differ by a cycle here.
+            Role::Plain if file != File::General => 1,
+            Role::Guard if file == File::UniformPredicate => 1,
             _ => 0,
         }
     }
@@ -46,10 +48,11 @@ impl Seen {
     }
 
     fn is_proved(&self) -> bool {
-        self.proofs >= PROOFS
-            || self
-                .published
-                .is_some_and(|(cycles, _)| cycles >= self.shortest)
+        self.times > 0
+            && (self.proofs >= PROOFS
+                || self
+                    .published
+                    .is_some_and(|(cycles, _)| cycles >= self.shortest))
     }
 }
 
@@ -61,6 +64,14 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
             .max()
     };
     let is_matrix = |port: Port, file| port.class().class().matrix && file == File::General;
+    // The soonest that any unit takes a result. Before sm_70, those with a queue read late.
+    let results = rows.iter().filter(|(key, _)| {
+        (key.0, key.1) == (Hazard::Raw, File::General) && !model.is_variable(key.2.class())
+    });
+    let earliest = results
+        .flat_map(|(_, row)| row)
+        .filter(|seen| seen.proofs >= AMPLE_PROOFS && model.is_variable(seen.second.class()))
+        .fold(4, |earliest, seen| seen.shortest.min(earliest));
     text.push_str("\n# HAZARD FILE FIRST SECOND SAFE LEAST  # times seen at the shortest distance, kernels that stall for it\n");
     for (&(hazard, file, first), row) in rows {
         if !model.is_timed(first.class()) && (hazard != Hazard::War || file == File::General) {
@@ -120,6 +131,8 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
                 .filter(|_| is_reported && alike().any(Seen::is_proved))
                 .unwrap_or(0);
             match role {
+                // Some uniform instructions test their guard later than others.
+                Some(Role::Guard) if file == File::UniformPredicate => shortest / 2,
                 Some(Role::Guard) => shortest.saturating_sub(1),
                 Some(Role::High | Role::Addend) if !is_matrix(first, file) => shortest.min(2),
                 _ if is_matrix(first, file) => shortest / 2,
@@ -129,7 +142,7 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
                     .map(|seen| seen.shortest)
                     .min()
                     .unwrap_or(0)
-                    .min(if shortest == 0 { 0 } else { 4 }),
+                    .min(if shortest == 0 { 0 } else { earliest }),
             }
         };
         // A rare pair that seems far slower than the common ones was stalled for something else.
@@ -178,6 +191,7 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
             .filter(|seen| {
                 seen.is_proved() && is_reported
                     || seen.usual < default
+                    || seen.shortest < floor(Some(seen.second.role()))
                     || seen.proofs > 0 && seen.usual > default && hazard == Hazard::Raw
             })
             .collect();
@@ -202,7 +216,11 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
             } else {
                 0
             };
-            let (safe, origin) = seen.with_origin(seen.usual.max(habit));
+            let (safe, origin) = seen.with_origin(if seen.times == 0 {
+                default
+            } else {
+                seen.usual.max(habit)
+            });
             line(&seen.second.to_string(), safe, least, &origin);
         }
     }
@@ -219,9 +237,9 @@ fn write_signalled(
     overwrites: &[Seen],
     text: &mut String,
 ) {
-    let is_stalled = |seen: &Seen| seen.is_proved() && seen.shortest > 2;
+    let is_stalled = |seen: &Seen| seen.is_proved() && seen.usual > 2;
     let stalls = reads.iter().filter(|seen| is_stalled(seen));
-    let Some(longest) = stalls.map(|seen| seen.shortest).max() else {
+    let Some(longest) = stalls.map(|seen| seen.usual).max() else {
         return;
     };
     let default = if first.class().class().variable {
@@ -234,10 +252,10 @@ fn write_signalled(
         let start = format!("{} {} {first}", hazard.name(), file.prefix());
         *text += &format!("{start} * {default} 0\n");
         let mut row: Vec<_> = row.iter().collect();
-        row.retain(|seen| is_stalled(seen) || seen.shortest < default);
+        row.retain(|seen| is_stalled(seen) || seen.usual < default);
         row.sort_by_key(|seen| seen.second);
         for seen in row {
-            let (safe, origin) = seen.with_origin(seen.shortest);
+            let (safe, origin) = seen.with_origin(seen.usual);
             *text += &format!("{start} {} {safe} 0{origin}\n", seen.second);
         }
     }
