@@ -1,8 +1,10 @@
 //! From a decoded instruction to LLVM's text.
 
 use std::fmt;
+use std::ops::Range;
 
-use gpuasm_amdgpu_description::{Accepts, Kind, Number, Operand};
+use gpuasm_amdgpu_description::{Accepts, Kind, Modifier, Number, Operand};
+use gpuasm_syntax::data::hex_digits;
 
 use crate::decode::{Source, is_set};
 use crate::tables::{Form, Signature};
@@ -15,6 +17,23 @@ pub(crate) struct Spelling<'s> {
     pub plain: bool,
     /// What stands for the branch target or the literal.
     pub symbol: Option<&'s [u8]>,
+}
+
+/// An operand or a modifier of one half of an instruction.
+#[derive(Clone, Copy)]
+pub(crate) enum Item {
+    Operand(&'static Operand),
+    Modifier(&'static Modifier),
+}
+
+impl Item {
+    pub fn is(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Operand(ours), Self::Operand(theirs)) => std::ptr::eq(ours, theirs),
+            (Self::Modifier(ours), Self::Modifier(theirs)) => std::ptr::eq(ours, theirs),
+            _ => false,
+        }
+    }
 }
 
 /// Appends `value` in decimal.
@@ -37,12 +56,18 @@ pub fn write_decimal(value: i64, out: &mut Vec<u8>) {
 /// Appends `value` as `0x` and as few digits as it needs.
 pub fn write_hex(value: u64, out: &mut Vec<u8>) {
     out.extend_from_slice(b"0x");
-    let digits = (value | 1).ilog2() / 4 + 1;
-    out.extend(
-        (0..digits)
-            .rev()
-            .map(|digit| b"0123456789abcdef"[(value >> (4 * digit) & 15) as usize]),
-    );
+    write_digits(value, out);
+}
+
+/// Appends as few hexadecimal digits as `value` needs.
+#[inline]
+pub fn write_digits(value: u64, out: &mut Vec<u8>) {
+    let zeros = (value | 1).leading_zeros() / 4;
+    let (value, end) = (value << (4 * zeros), out.len() + 16 - zeros as usize);
+    let halves = [(value >> 32) as u32, value as u32].map(|half| hex_digits(half, b'a'));
+    // A copy of fixed length needs no call.
+    out.extend_from_slice(halves.as_flattened());
+    out.truncate(end);
 }
 
 pub(crate) fn write_signed_hex(value: i64, out: &mut Vec<u8>) {
@@ -71,14 +96,30 @@ impl fmt::Debug for Instruction {
 
 impl Instruction {
     pub(crate) fn write(&self, spelling: Spelling, out: &mut Vec<u8>) {
-        self.write_half(self.form, spelling, out);
+        self.write_noting(spelling, out, &mut |_, _| {});
+    }
+
+    /// Tells `note` where in `out` each operand and each modifier stands.
+    pub(crate) fn write_noting(
+        &self,
+        spelling: Spelling,
+        out: &mut Vec<u8>,
+        note: &mut dyn FnMut(Item, Range<usize>),
+    ) {
+        self.write_half(self.form, spelling, out, note);
         if let Some(partner) = self.partner {
             out.extend_from_slice(b" :: ");
-            self.write_half(partner, spelling, out);
+            self.write_half(partner, spelling, out, note);
         }
     }
 
-    pub(crate) fn write_half(&self, form: Form, spelling: Spelling, out: &mut Vec<u8>) {
+    pub(crate) fn write_half(
+        &self,
+        form: Form,
+        spelling: Spelling,
+        out: &mut Vec<u8>,
+        note: &mut dyn FnMut(Item, Range<usize>),
+    ) {
         let (signature, bits) = (form.signature(), self.bits());
         out.extend_from_slice(form.mnemonic().as_bytes());
         let mut comma = false;
@@ -88,12 +129,16 @@ impl Instruction {
                     out.push(b',');
                 }
                 out.push(b' ');
+                let start = out.len();
                 self.write_operand(signature, operand, spelling, out);
+                note(Item::Operand(operand), start..out.len());
             }
             comma = operand.kind != Kind::ExportTarget;
         }
         for modifier in signature.modifiers() {
+            let start = out.len();
             modifiers::write(self.target, signature, modifier, bits, spelling.plain, out);
+            note(Item::Modifier(modifier), start..out.len());
         }
     }
 

@@ -1,80 +1,69 @@
 //! Text that is known to assemble to the same bytes.
 
-use gpuasm_amdgpu_description::Kind;
-use gpuasm_amdgpu_description::rules::WHOLE_ACCUMULATOR;
+use std::ops::Range;
+
 use gpuasm_syntax::Symbols;
 
-use crate::decode::is_set;
-use crate::print::{Spelling, write_hex};
+use crate::print::{Item, Spelling, write_hex};
 use crate::{Instruction, Target};
 
-/// Writes instructions as source or as a listing.
+/// Writes instructions as source or as a listing, one at a time. For many, [`Stencils`](crate::Stencils) are quicker.
 ///
-/// Each line of source is assembled again before it is written. Compiled code repeats itself, so
-/// the printer remembers its recent lines, and those that differ only in vector registers.
+/// Each line of source is assembled again before it is written.
 pub struct Printer {
     symbols: Symbols<'static>,
-    is_listing: bool,
-    /// Each is an instruction's bytes, its size and wave size, a length, and text.
-    lines: Vec<[u8; LINE]>,
-    /// The [`shape`]s that were found to assemble again, each with its hidden bits.
-    shapes: Vec<(u128, u128)>,
+    pub(crate) is_listing: bool,
 }
 
-const LINE: usize = 96;
-const KEY: usize = 14;
-
 impl Printer {
-    /// A printer of source for about `code_bytes` of code for the processor of `target`.
-    pub fn source(target: Target, code_bytes: usize) -> Self {
+    /// A printer for the processor of `target`: of source, or of llvm-objdump's text, which may
+    /// leave bits out.
+    pub fn new(target: Target, is_listing: bool) -> Self {
         let mut symbols = Symbols::default();
         target.define_symbols(&mut symbols);
-        let lines = (code_bytes / 64).clamp(1, 1 << 14).next_power_of_two();
         Self {
             symbols,
-            is_listing: false,
-            lines: vec![[0; LINE]; lines],
-            shapes: vec![(0, 0); lines],
+            is_listing,
         }
     }
 
-    /// A printer of llvm-objdump's text, which may leave bits out.
-    pub fn listing(target: Target, code_bytes: usize) -> Self {
-        Self {
-            is_listing: true,
-            ..Self::source(target, code_bytes)
-        }
+    /// A printer of source.
+    #[deprecated = "the size of the code no longer matters: use `Printer::new`"]
+    pub fn source(target: Target, _code_bytes: usize) -> Self {
+        Self::new(target, false)
+    }
+
+    /// A printer of llvm-objdump's text.
+    #[deprecated = "the size of the code no longer matters: use `Printer::new`"]
+    pub fn listing(target: Target, _code_bytes: usize) -> Self {
+        Self::new(target, true)
     }
 
     /// Appends `instruction`. Returns `false`, and appends nothing, if no source gives its bytes.
-    #[inline]
-    pub fn write(&mut self, instruction: &Instruction, out: &mut Vec<u8>) -> bool {
-        if instruction.size > 12 {
-            return self.write_afresh(instruction, None, out);
-        }
-        let key = key(instruction);
-        let (key, slot) = (key.to_le_bytes(), slot_of(key, self.lines.len()));
-        let line = &self.lines[slot];
+    pub fn write(&self, instruction: &Instruction, out: &mut Vec<u8>) -> bool {
+        self.write_afresh(instruction, None, out)
+    }
+
+    /// Appends `instruction` in LLVM's own spelling, and tells `note` where its parts stand. Returns
+    /// whether that spelling gives its bytes.
+    pub(crate) fn write_noting(
+        &self,
+        instruction: &Instruction,
+        out: &mut Vec<u8>,
+        mut note: impl FnMut(Item, Range<usize>),
+    ) -> bool {
         let start = out.len();
-        if line[..KEY] == key[..KEY] {
-            // A copy of fixed length needs no call.
-            out.extend_from_slice(&line[KEY + 1..]);
-            out.truncate(start + usize::from(line[KEY]));
-            return true;
-        }
-        let is_exact = self.write_afresh(instruction, None, out);
-        let (line, text) = (&mut self.lines[slot], &out[start..]);
-        if is_exact && text.len() < LINE - KEY {
-            line[..KEY].copy_from_slice(&key[..KEY]);
-            line[KEY] = text.len() as u8;
-            line[KEY + 1..][..text.len()].copy_from_slice(text);
-        }
-        is_exact
+        instruction.write_noting(Spelling::default(), out, &mut note);
+        self.is_listing
+            || self
+                .hidden_bits(instruction, false, &out[start..])
+                .map(|hidden| write_hidden(hidden, out))
+                .is_some()
     }
 
     /// Like [`write`](Self::write), with the expression `symbol` for the branch target or the literal.
     pub fn write_with_symbol(
-        &mut self,
+        &self,
         instruction: &Instruction,
         symbol: &[u8],
         out: &mut Vec<u8>,
@@ -90,7 +79,7 @@ impl Printer {
     }
 
     /// The bytes of the branch target or the literal of `instruction`, if an expression can stand for it.
-    pub fn symbol_size(&mut self, instruction: &Instruction) -> Option<usize> {
+    pub fn symbol_size(&self, instruction: &Instruction) -> Option<usize> {
         let mut text = Vec::new();
         self.write_afresh(instruction, Some(b".L"), &mut text)
             .then_some(())?;
@@ -102,7 +91,7 @@ impl Printer {
     }
 
     fn write_afresh(
-        &mut self,
+        &self,
         instruction: &Instruction,
         symbol: Option<&[u8]>,
         out: &mut Vec<u8>,
@@ -118,15 +107,7 @@ impl Printer {
         if self.is_listing {
             return true;
         }
-        let shape = shape(instruction).filter(|_| symbol.is_none());
-        let slot = shape.map(|shape| (shape, slot_of(shape, self.shapes.len())));
-        let mut hidden = match slot {
-            Some((shape, slot)) if self.shapes[slot].0 == shape => Some(self.shapes[slot].1),
-            _ => self.hidden_bits(instruction, symbol.is_some(), &out[start..]),
-        };
-        if let Some(((shape, slot), hidden)) = slot.zip(hidden) {
-            self.shapes[slot] = (shape, hidden);
-        }
+        let mut hidden = self.hidden_bits(instruction, symbol.is_some(), &out[start..]);
         if hidden.is_none() {
             out.truncate(start);
             instruction.write(
@@ -171,46 +152,6 @@ impl Printer {
             && (size <= 16 || ours[16..size] == instruction.bytes[16..size]);
         is_complete.then_some(hidden)
     }
-}
-
-/// The bytes of an instruction of at most 12, with its size and its wave size.
-#[inline]
-fn key(instruction: &Instruction) -> u128 {
-    instruction.bits() & !(u128::MAX << (8 * instruction.size))
-        | u128::from(instruction.size) << 96
-        | u128::from(instruction.target.wave_size()) << 104
-}
-
-#[inline]
-fn slot_of(key: u128, slots: usize) -> usize {
-    let hash =
-        (key as u64 ^ ((key >> 64) as u64).rotate_left(23)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (hash >> 44) as usize & (slots - 1)
-}
-
-/// The key of `instruction` without the middle bits of its vector registers' numbers.
-///
-/// The assembler cares only whether such a number is odd or above 127, so what holds for one
-/// instruction holds for all of its shape. Pairs, matrices and exports have rules that compare
-/// registers, and so no shape.
-fn shape(instruction: &Instruction) -> Option<u128> {
-    let signature = instruction.form.signature();
-    if instruction.size > 12 || instruction.partner.is_some() || signature.has(WHOLE_ACCUMULATOR) {
-        return None;
-    }
-    let (mut shape, bits) = (key(instruction), instruction.bits());
-    for operand in signature.operands() {
-        let is_vector = match operand.kind {
-            _ if operand.enable.is_some() => return None,
-            Kind::Vector => !is_set(operand.scalar, bits),
-            Kind::Coded => operand.field.get(bits) >= 256,
-            _ => false,
-        };
-        if is_vector {
-            shape &= !operand.field.place(0x7e);
-        }
-    }
-    Some(shape)
 }
 
 /// One modifier for each dword keeps the numbers short.

@@ -126,7 +126,7 @@ impl Instruction {
                 written(|out| modifiers::write(self.target, signature, modifier, bits, false, out))
             });
             Statement {
-                text: written(|out| self.write_half(form, spelling, out)),
+                text: written(|out| self.write_half(form, spelling, out, &mut |_, _| {})),
                 mnemonic: form.mnemonic(),
                 operands: operands
                     .map(|it| self.operand(signature, it, spelling))

@@ -1,6 +1,6 @@
 //! Single instructions. The bytes and the texts in `cases.txt` are those of llvm-mc 22.
 
-use gpuasm_amdgpu::{File, Printer, RegisterUse, Role, Target};
+use gpuasm_amdgpu::{File, Printer, RegisterUse, Role, Stencils, Target};
 
 fn target(name: &str) -> Target {
     name.parse().unwrap()
@@ -20,12 +20,8 @@ fn cases() -> impl Iterator<Item = (Target, &'static str, &'static str, Vec<u8>)
 }
 
 fn source(target: Target, bytes: &[u8]) -> Option<(String, usize)> {
-    source_by(&mut Printer::source(target, 0), target, bytes)
-}
-
-fn source_by(printer: &mut Printer, target: Target, bytes: &[u8]) -> Option<(String, usize)> {
     let (instruction, mut text) = (target.decode(bytes)?, Vec::new());
-    let is_written = printer.write(&instruction, &mut text);
+    let is_written = Printer::new(target, false).write(&instruction, &mut text);
     is_written.then(|| (String::from_utf8(text).unwrap(), instruction.bytes().len()))
 }
 
@@ -69,12 +65,10 @@ fn bits_that_llvm_hides_are_spelled_out() {
 fn a_flipped_bit_gives_a_source_of_those_bytes_or_none() {
     let mut sources = 0;
     for (target, _, _, bytes) in cases() {
-        // One printer for all, so that what it remembers is tested too.
-        let mut printer = Printer::source(target, 1 << 14);
         for bit in 0..8 * bytes.len() {
             let mut flipped = [&bytes[..], &[0x78, 0x56, 0x34, 0x12].repeat(4)].concat();
             flipped[bit / 8] ^= 1 << (bit % 8);
-            if let Some((text, size)) = source_by(&mut printer, target, &flipped) {
+            if let Some((text, size)) = source(target, &flipped) {
                 assert_eq!(
                     target.assemble(&text).unwrap().bytes(),
                     &flipped[..size],
@@ -85,6 +79,50 @@ fn a_flipped_bit_gives_a_source_of_those_bytes_or_none() {
         }
     }
     assert!(sources > 2000, "{sources}");
+}
+
+#[test]
+fn a_stencil_writes_what_the_printer_writes() {
+    let mut seed = 1u64;
+    let mut below = |count: usize| {
+        seed = seed
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
+        (seed >> 33) as usize % count
+    };
+    let mut reused = 0;
+    for ((target, _, _, bytes), is_listing) in
+        cases().flat_map(|case| [(case.clone(), false), (case, true)])
+    {
+        Stencils::with(target, is_listing, |stencils| {
+            let (mut code, mut newest) = (
+                [&bytes[..], &[0x78, 0x56, 0x34, 0x12].repeat(4)].concat(),
+                0,
+            );
+            for _ in 0..300 {
+                let (before, bit) = (code.clone(), below(8 * bytes.len()));
+                code[bit / 8] ^= 1 << (bit % 8);
+                let (found, mut ours, mut theirs) = (stencils.find(&code), Vec::new(), Vec::new());
+                let Some(found) = found.filter(|found| stencils.write(found.id, &code, &mut ours))
+                else {
+                    code = before;
+                    continue;
+                };
+                let instruction = target.decode(&code).unwrap();
+                assert!(
+                    stencils.printer().write(&instruction, &mut theirs),
+                    "{instruction}"
+                );
+                assert_eq!(String::from_utf8(ours), String::from_utf8(theirs));
+                assert_eq!(usize::from(found.size), instruction.bytes().len());
+                (reused, newest) = (
+                    reused + usize::from(found.id <= newest),
+                    newest.max(found.id),
+                );
+            }
+        });
+    }
+    assert!(reused > 10_000, "{reused}");
 }
 
 #[test]

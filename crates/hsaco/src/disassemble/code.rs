@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use gpuasm_amdgpu::{Decoder, Instruction, Target};
+use gpuasm_amdgpu::{Instruction, StencilId, Target};
 use gpuasm_elf::consts;
 
 use super::is_code;
 use super::plan::{Mark, Plan};
 use crate::descriptor::{CODE_ALIGNMENT, S_CODE_END, S_NOP};
+
+/// What stands for a dword of code in place of a stencil: a line without one starts there, or none does.
+pub const NO_STENCIL: StencilId = 0;
+pub const NO_LINE: StencilId = StencilId::MAX;
 
 /// The bytes between one symbol's start or end and the next.
 #[derive(Clone)]
@@ -21,44 +25,27 @@ pub struct Region {
     pub padding: Option<(usize, u32)>,
 }
 
-pub enum Line {
-    Instruction(Instruction),
-    /// This many bytes that are no instruction.
-    Data(usize),
-}
-
 impl Region {
-    /// The lines of the region in the section `code`, each with its offset. Padding is left out.
+    /// Where its lines end. Padding is left out.
+    pub fn end(&self) -> usize {
+        self.range.end - self.padding.map_or(0, |padding| padding.0)
+    }
+
+    /// How many bytes at `offset` of the section `code` are not to be taken for an instruction.
     #[inline]
-    pub fn lines<'c>(
-        &'c self,
-        code: &'c [u8],
-        decoder: &'c mut Decoder,
-    ) -> impl Iterator<Item = (usize, Line)> + 'c {
-        decoder.set_target(self.target);
-        let (mut offset, end) = (
-            self.range.start,
-            self.range.end - self.padding.map_or(0, |padding| padding.0),
-        );
-        std::iter::from_fn(move || {
-            let rest = code.get(offset..end).filter(|rest| !rest.is_empty())?;
-            let line = match rest {
-                _ if self.is_data || offset % 4 != 0 || rest.len() < 4 => Line::Data(rest.len()),
-                // No compiler writes the instruction that is all zeros.
-                [0, 0, 0, 0, ..] => {
-                    Line::Data(rest.iter().take_while(|&&byte| byte == 0).count() & !3)
-                }
-                _ => decoder
-                    .decode(rest)
-                    .map_or(Line::Data(4), Line::Instruction),
-            };
-            let start = offset;
-            offset += match &line {
-                Line::Instruction(instruction) => instruction.bytes().len(),
-                Line::Data(size) => *size,
-            };
-            Some((start, line))
-        })
+    pub fn data_at(&self, code: &[u8], offset: usize) -> Option<usize> {
+        match &code[offset..self.end()] {
+            rest if self.is_data || !offset.is_multiple_of(4) || rest.len() < 4 => Some(rest.len()),
+            // No compiler writes the instruction that is all zeros.
+            rest @ [0, 0, 0, 0, ..] => {
+                Some(rest.iter().take_while(|&&byte| byte == 0).count() & !3)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn decode(&self, code: &[u8], offset: usize) -> Option<Instruction> {
+        self.target.decode(&code[offset..self.end()])
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
-use gpuasm_amdgpu::{Decoder, Printer, Target, write_hex};
+use gpuasm_amdgpu::{Course, Stencils, Target, write_hex};
 use gpuasm_elf::{Symbol, consts};
 
 use gpuasm_syntax::data::hex_digits;
 
+use super::trace::branch_distance;
 use super::{Text, is_code};
 use crate::{CodeObject, Error};
 
@@ -14,15 +15,20 @@ use crate::{CodeObject, Error};
 const COMMENT_COLUMN: usize = 60;
 
 struct Lister<'l, 't> {
-    decoder: Decoder,
-    printer: Printer,
+    target: Target,
+    stencils: &'l mut Stencils,
     text: &'l mut Text<'t>,
     /// The symbols of the section, by address. Of several at one address, the last is shown.
     symbols: Vec<Symbol<'l>>,
 }
 
-pub fn write(object: &CodeObject, functions: &[&[u8]], text: &mut Text) -> Result<(), Error> {
-    let mut lister = Lister::new(object.target, object.code_bytes(), text);
+pub fn write(
+    object: &CodeObject,
+    stencils: &mut Stencils,
+    functions: &[&[u8]],
+    text: &mut Text,
+) -> Result<(), Error> {
+    let mut lister = Lister::new(object.target, stencils, text);
     let mut symbols = object.symbols()?;
     symbols.retain(|symbol| !symbol.name.is_empty() && symbol.kind != consts::STT_SECTION);
     symbols.sort_by_key(|symbol| (symbol.section, symbol.value, symbol.name));
@@ -81,8 +87,13 @@ pub fn write(object: &CodeObject, functions: &[&[u8]], text: &mut Text) -> Resul
     lister.text.pass_on()
 }
 
-pub fn write_raw(target: Target, code: &[u8], text: &mut Text) -> Result<(), Error> {
-    Lister::new(target, code.len(), text).code(code, 0, false)?;
+pub fn write_raw(
+    target: Target,
+    stencils: &mut Stencils,
+    code: &[u8],
+    text: &mut Text,
+) -> Result<(), Error> {
+    Lister::new(target, stencils, text).code(code, 0, false)?;
     text.pass_on()
 }
 
@@ -93,10 +104,10 @@ fn write_digits<const N: usize>(value: u32, out: &mut Vec<u8>) {
 }
 
 impl<'l, 't> Lister<'l, 't> {
-    fn new(target: Target, code_bytes: usize, text: &'l mut Text<'t>) -> Self {
+    fn new(target: Target, stencils: &'l mut Stencils, text: &'l mut Text<'t>) -> Self {
         Self {
-            decoder: Decoder::new(target, code_bytes),
-            printer: Printer::listing(target, code_bytes),
+            target,
+            stencils,
             text,
             symbols: Vec::new(),
         }
@@ -121,11 +132,21 @@ impl<'l, 't> Lister<'l, 't> {
     #[inline]
     fn line(&mut self, code: &[u8], address: u64) -> Result<usize, Error> {
         let out = &mut self.text.bytes;
-        let (start, instruction) = (out.len(), self.decoder.decode(code));
-        let target = instruction
-            .as_ref()
-            .filter(|_| code[3] >> 4 == 0xb)
-            .and_then(|instruction| instruction.branch_distance());
+        let start = out.len();
+        out.push(b'\t');
+        let stencil = self.stencils.find(code);
+        let stencil = stencil.filter(|stencil| {
+            stencil.course != Course::Other && self.stencils.write(stencil.id, code, out)
+        });
+        let instruction = if stencil.is_some() {
+            None
+        } else {
+            self.target.decode(code)
+        };
+        let target = match stencil {
+            Some(stencil) => (stencil.course == Course::Branch).then(|| branch_distance(code)),
+            None => instruction.and_then(|instruction| instruction.branch_distance()),
+        };
         let nearest = target
             .map(|distance| address.wrapping_add_signed(distance))
             .and_then(|target| {
@@ -143,17 +164,26 @@ impl<'l, 't> Lister<'l, 't> {
                 here.filter(|symbol| symbol.kind == consts::STT_NOTYPE)
                     .last()
             });
-        out.push(b'\t');
-        let size = instruction
-            .as_ref()
-            .map_or(code.len().min(4), |instruction| instruction.bytes().len());
-        match (&instruction, label, code.first_chunk()) {
-            (Some(instruction), Some(label), _) => drop(self.printer.write_with_symbol(
-                instruction,
-                label.name.escape_ascii().to_string().as_bytes(),
-                out,
-            )),
-            (Some(instruction), None, _) => drop(self.printer.write(instruction, out)),
+        let size = stencil.map(|stencil| stencil.size.into());
+        let size = size
+            .or(instruction.map(|own| own.bytes().len()))
+            .unwrap_or(code.len().min(4));
+        let (printer, name) = (
+            self.stencils.printer(),
+            label.map(|label| label.name.escape_ascii().to_string()),
+        );
+        match (&instruction, name, code.first_chunk()) {
+            (_, name, _) if let Some(stencil) = stencil => {
+                if let Some(name) = name {
+                    out.truncate(start + 1);
+                    self.stencils.write_branch(stencil.id, out);
+                    out.extend(name.bytes());
+                }
+            }
+            (Some(instruction), Some(name), _) => {
+                printer.write_with_symbol(instruction, name.as_bytes(), out);
+            }
+            (Some(instruction), None, _) => drop(printer.write(instruction, out)),
             (None, _, Some(word)) => write!(out, ".long {:#010x}", u32::from_le_bytes(*word))?,
             (None, _, None) => write!(
                 out,

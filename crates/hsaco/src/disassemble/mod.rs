@@ -11,7 +11,7 @@ mod trace;
 
 use std::io::Write;
 
-use gpuasm_amdgpu::Target;
+use gpuasm_amdgpu::{Stencils, Target};
 use gpuasm_elf::{Class, Elf, Header, Section, consts};
 
 use crate::{CodeObject, Error};
@@ -63,39 +63,49 @@ pub(crate) fn is_code(section: &Section) -> bool {
 }
 
 impl CodeObject<'_> {
-    fn code_bytes(&self) -> usize {
-        self.elf
-            .sections
-            .iter()
-            .filter(|section| is_code(section))
-            .map(|section| section.bytes().len())
-            .sum()
-    }
-
     /// Writes source from which [`assemble`](crate::assemble) makes the same file. If `functions`
     /// are named, only their code and descriptors are written.
     pub fn write_source(&self, functions: &[&[u8]], out: &mut dyn Write) -> Result<(), Error> {
-        let plan = Plan::new(self)?;
-        if functions.is_empty() {
-            return source::write(&plan, &[], false, &mut Text::new(out)).map(drop);
-        }
-        let mut text = Vec::new();
-        source::write(&plan, functions, false, &mut Text::new(&mut text))?;
-        outside::define_labels(&plan, &mut text)?;
-        Ok(out.write_all(&text)?)
+        self.write_planned(functions, false, out).map(drop)
+    }
+
+    fn write_planned(
+        &self,
+        functions: &[&[u8]],
+        is_raw: bool,
+        out: &mut dyn Write,
+    ) -> Result<Outline, Error> {
+        Stencils::with(self.target, false, |stencils| {
+            let plan = Plan::new(self, stencils)?;
+            if functions.is_empty() {
+                return source::write(&plan, stencils, &[], is_raw, &mut Text::new(out));
+            }
+            let mut text = Vec::new();
+            let outline = source::write(
+                &plan,
+                stencils,
+                functions,
+                is_raw,
+                &mut Text::new(&mut text),
+            )?;
+            outside::define_labels(&plan, &mut text)?;
+            Ok(out.write_all(&text).map(|()| outline)?)
+        })
     }
 
     /// Its whole source, and where each function stands in that.
     pub(crate) fn outline(&self) -> Result<Outline, Error> {
         let mut text = Vec::new();
-        let outline = source::write(&Plan::new(self)?, &[], false, &mut Text::new(&mut text))?;
+        let outline = self.write_planned(&[], false, &mut text)?;
         let text = String::from_utf8(text).map_err(|error| Error::Invalid(error.to_string()))?;
         Ok(Outline { text, ..outline })
     }
 
     /// Writes what `llvm-objdump -d` prints after the file's name, for all code or for `functions`.
     pub fn write_listing(&self, functions: &[&[u8]], out: &mut dyn Write) -> Result<(), Error> {
-        listing::write(self, functions, &mut Text::new(out))
+        Stencils::with(self.target, true, |stencils| {
+            listing::write(self, stencils, functions, &mut Text::new(out))
+        })
     }
 }
 
@@ -123,10 +133,12 @@ pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Res
         },
         target,
     };
-    source::write(&Plan::new(&object)?, &[], true, &mut Text::new(out)).map(drop)
+    object.write_planned(&[], true, out).map(drop)
 }
 
 /// Writes bare code as llvm-objdump prints instructions.
 pub fn write_raw_listing(target: Target, code: &[u8], out: &mut dyn Write) -> Result<(), Error> {
-    listing::write_raw(target, code, &mut Text::new(out))
+    Stencils::with(target, true, |stencils| {
+        listing::write_raw(target, stencils, code, &mut Text::new(out))
+    })
 }

@@ -1,8 +1,8 @@
 //! What the source of a code object will say, worked out before any of it is written.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
+use gpuasm_amdgpu::{StencilId, Stencils, write_digits};
 use gpuasm_elf::{Section, Symbol, consts};
 use gpuasm_syntax::{write_name, write_string};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -57,8 +57,8 @@ pub struct Plan<'p> {
     /// For each section: its regions if it is code, and its marks in order.
     pub regions: Vec<Vec<Region>>,
     pub marks: Vec<Vec<(u64, Mark)>>,
-    /// For each section of code: whether a line starts at each dword.
-    pub line_starts: Vec<Vec<bool>>,
+    /// For each section of code: the stencil of the line that starts at each dword.
+    pub lines: Vec<Vec<StencilId>>,
     /// For each section, whether an earlier one has its name.
     pub repeats_name: Vec<bool>,
     /// The relocations that nothing has taken care of yet.
@@ -74,7 +74,7 @@ fn is_usable(name: &[u8]) -> bool {
 }
 
 impl<'p> Plan<'p> {
-    pub fn new(object: &'p CodeObject<'p>) -> Result<Self, Error> {
+    pub fn new(object: &'p CodeObject<'p>, stencils: &mut Stencils) -> Result<Self, Error> {
         let mut listed: Vec<_> = (0..).zip(object.symbols()?).skip(1).collect();
         listed.sort_by_key(|(_, symbol)| symbol.name_offset);
         let mut by_name = FxHashMap::default();
@@ -102,7 +102,7 @@ impl<'p> Plan<'p> {
             entries: FxHashMap::default(),
             regions: vec![Vec::new(); count],
             marks: vec![Vec::new(); count],
-            line_starts: vec![Vec::new(); count],
+            lines: vec![Vec::new(); count],
             repeats_name: object
                 .elf
                 .sections
@@ -115,7 +115,7 @@ impl<'p> Plan<'p> {
         plan.mark_symbols();
         plan.find_kernels();
         code::find_regions(&mut plan);
-        trace::trace(&mut plan);
+        trace::trace(&mut plan, stencils);
         plan.mark_relocations();
         for index in (0..plan.symbols.len())
             .filter(|&index| !plan.is_plain[index])
@@ -127,7 +127,8 @@ impl<'p> Plan<'p> {
             }
         }
         for marks in &mut plan.marks {
-            marks.sort_unstable();
+            // They come in a few sorted runs, which this sort only merges.
+            marks.sort();
             marks.dedup_by(|next, previous| next == previous && next.1 == Mark::Label);
         }
         Ok(plan)
@@ -161,17 +162,10 @@ impl<'p> Plan<'p> {
             start != spot.1 && self.descriptors.contains(&(spot.0, start))
         };
         self.is_in_source(spot)
-            && match self.line_starts[spot.0].get(spot.1 as usize / 4) {
-                Some(&starts) => starts && spot.1.is_multiple_of(4),
+            && match self.lines[spot.0].get(spot.1 as usize / 4) {
+                Some(&line) => line != code::NO_LINE && spot.1.is_multiple_of(4),
                 None => !is_inside_descriptor(),
             }
-    }
-
-    /// Whether the source has a label at `spot`.
-    pub fn is_branch_target(&self, spot: Spot) -> bool {
-        self.marks[spot.0]
-            .binary_search(&(spot.1, Mark::Label))
-            .is_ok()
     }
 
     pub fn is_descriptor(&self, spot: Spot) -> bool {
@@ -195,15 +189,12 @@ impl<'p> Plan<'p> {
 
     pub fn write_label(&self, spot: Spot, out: &mut Vec<u8>) {
         let section = self.section(spot.0);
-        let _ = match *section.name == *b".text" && !self.repeats_name[spot.0] {
-            true => write!(out, ".L_{:x}", section.address.wrapping_add(spot.1)),
-            false => write!(
-                out,
-                ".L{}_{:x}",
-                spot.0,
-                section.address.wrapping_add(spot.1)
-            ),
-        };
+        out.extend_from_slice(b".L");
+        if *section.name != *b".text" || self.repeats_name[spot.0] {
+            gpuasm_amdgpu::write_decimal(spot.0 as i64, out);
+        }
+        out.push(b'_');
+        write_digits(section.address.wrapping_add(spot.1), out);
     }
 
     /// The name of a new label at `spot`.

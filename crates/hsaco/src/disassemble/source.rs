@@ -2,13 +2,14 @@
 
 use std::io::Write;
 
-use gpuasm_amdgpu::{Decoder, Instruction, Printer, Target};
+use gpuasm_amdgpu::{Course, Instruction, Stencils, Target};
 use gpuasm_elf::consts;
 use gpuasm_syntax::{data, write_name};
 
-use super::code::{Line, Region};
+use super::code::Region;
 use super::outline::{FunctionText, Outline};
 use super::plan::{Kernel, Mark, Plan};
+use super::trace::branch_distance;
 use super::{Text, is_code, layout};
 use crate::link::tables::is_generated;
 use crate::{Error, header, metadata};
@@ -18,7 +19,7 @@ type Marks<'m> = std::iter::Peekable<std::slice::Iter<'m, (u64, Mark)>>;
 struct Writer<'w, 't, 'p> {
     plan: &'w Plan<'p>,
     text: &'w mut Text<'t>,
-    printer: Printer,
+    stencils: &'w mut Stencils,
     section: usize,
     marks: Marks<'w>,
     wave_size: u32,
@@ -33,6 +34,7 @@ struct Writer<'w, 't, 'p> {
 
 pub fn write(
     plan: &Plan,
+    stencils: &mut Stencils,
     functions: &[&[u8]],
     is_raw: bool,
     text: &mut Text,
@@ -46,8 +48,6 @@ pub fn write(
     if let version @ 4..=6 = header::version_of(&elf.header) {
         writeln!(text.bytes, ".amdhsa_code_object_version {version}")?;
     }
-    let size = plan.object.code_bytes();
-    let (printer, mut decoder) = (Printer::source(target, size), Decoder::new(target, size));
     // With no directive, the assembler would take the wave size from the descriptors.
     let is_plain = target.generation() < 10
         || target.wave_size() == 32 && plan.entries.values().all(|&lanes| lanes == 32);
@@ -55,7 +55,7 @@ pub fn write(
     let mut writer = Writer {
         plan,
         text,
-        printer,
+        stencils,
         section: 0,
         marks: [].iter().peekable(),
         wave_size,
@@ -81,7 +81,7 @@ pub fn write(
     for index in order {
         (writer.section, writer.marks) = (index, plan.marks[index].iter().peekable());
         if functions.is_empty() {
-            writer.whole_section(&mut decoder)?;
+            writer.whole_section()?;
             continue;
         }
         let regions = plan.regions[index]
@@ -97,13 +97,10 @@ pub fn write(
                 writer.heading()?;
                 writer.text.bytes.extend(b".p2align 8\n");
             }
-            writer.region(
-                &Region {
-                    padding: None,
-                    ..region.clone()
-                },
-                &mut decoder,
-            )?;
+            writer.region(&Region {
+                padding: None,
+                ..region.clone()
+            })?;
         }
         for (_, mark) in &plan.marks[index] {
             if let &Mark::Symbol(symbol) = mark
@@ -150,24 +147,26 @@ impl<'w> Writer<'w, '_, '_> {
         }?)
     }
 
-    fn whole_section(&mut self, decoder: &mut Decoder) -> Result<(), Error> {
+    fn whole_section(&mut self) -> Result<(), Error> {
         let (plan, section) = (self.plan, self.plan.section(self.section));
         self.heading()?;
         if is_code(section) {
             plan.regions[self.section]
                 .iter()
-                .try_for_each(|region| self.region(region, decoder))?;
+                .try_for_each(|region| self.region(region))?;
         } else if *section.name == *b".note"
             && section.data.is_some()
             && self.marks.len() == 0
             && layout::unique_number(plan, self.section) == 0
         {
             for (note, contents) in metadata::notes(section.bytes()) {
-                match contents.and_then(|contents| metadata::to_yaml(note, contents)) {
-                    Some(yaml) => self.text.bytes.extend(
-                        [&b".amdgpu_metadata\n"[..], &yaml, b".end_amdgpu_metadata\n"].concat(),
-                    ),
-                    None => data::write(note, &mut self.text.bytes),
+                let (start, out) = (self.text.bytes.len(), &mut self.text.bytes);
+                out.extend_from_slice(b".amdgpu_metadata\n");
+                if contents.is_some_and(|contents| metadata::write_yaml(note, contents, out)) {
+                    out.extend_from_slice(b".end_amdgpu_metadata\n");
+                } else {
+                    out.truncate(start);
+                    data::write(note, out);
                 }
             }
         } else {
@@ -176,7 +175,7 @@ impl<'w> Writer<'w, '_, '_> {
         self.marks_before(u64::MAX, section.size).map(drop)
     }
 
-    fn region(&mut self, region: &Region, decoder: &mut Decoder) -> Result<(), Error> {
+    fn region(&mut self, region: &Region) -> Result<(), Error> {
         if region.target.wave_size()
             != std::mem::replace(&mut self.wave_size, region.target.wave_size())
         {
@@ -184,19 +183,20 @@ impl<'w> Writer<'w, '_, '_> {
         }
         let code = self.plan.section(self.section).bytes();
         self.function = region.function.map(|function| (function, region.target));
-        for (offset, line) in region.lines(code, decoder) {
-            match line {
-                Line::Instruction(instruction) => self.instruction(offset as u64, &instruction)?,
-                Line::Data(4)
-                    if code[offset..offset + 4] != [0; 4]
-                        && self
-                            .marks
-                            .peek()
-                            .is_none_or(|mark| mark.0 >= offset as u64 + 4) =>
-                {
-                    self.words(&code[offset..offset + 4])?;
-                }
-                Line::Data(size) => self.data(offset as u64, (offset + size) as u64)?,
+        let (lines, end) = (&self.plan.lines[self.section], region.end());
+        let mut offset = region.range.start;
+        while offset < end {
+            let marked = self
+                .marks
+                .peek()
+                .map_or(end, |mark| end.min(mark.0 as usize));
+            if offset.is_multiple_of(4) {
+                offset =
+                    self.stencils
+                        .write_lines(code, lines, (offset, marked), &mut self.text.bytes);
+            }
+            if offset < end {
+                offset += self.line(region, code, offset)?;
             }
             self.text.pass_on_if_full()?;
         }
@@ -222,36 +222,88 @@ impl<'w> Writer<'w, '_, '_> {
         Ok(())
     }
 
+    /// Writes the marks at `offset`, or else the line there. Returns the bytes that it has covered.
     #[inline]
+    fn line(&mut self, region: &Region, code: &[u8], offset: usize) -> Result<usize, Error> {
+        let (plan, here) = (self.plan, offset as u64);
+        if let Some(size) = region.data_at(code, offset) {
+            return self.data(here, here + size as u64).map(|()| size);
+        }
+        let stencil = self.stencils.get(plan.lines[self.section][offset / 4]);
+        let out = &mut self.text.bytes;
+        match (self.marks.peek(), stencil) {
+            (Some((at, Mark::Label)), _) if *at == here => {
+                plan.write_label((self.section, here), out);
+                out.extend_from_slice(b":\n");
+                self.marks.next();
+                return Ok(0);
+            }
+            (mark, Some(stencil))
+                if stencil.course == Course::Branch
+                    && mark.is_none_or(|mark| mark.0 >= here + 4) =>
+            {
+                let target = (
+                    self.section,
+                    here.wrapping_add_signed(branch_distance(&code[offset..])),
+                );
+                if plan.can_label(target) {
+                    out.extend_from_slice(b"  ");
+                    self.stencils.write_branch(stencil.id, out);
+                    plan.write_label(target, out);
+                    out.push(b'\n');
+                    return Ok(4);
+                }
+            }
+            _ => {}
+        }
+        let instruction = region.decode(code, offset);
+        let size = stencil
+            .map(|stencil| stencil.size.into())
+            .or(instruction.map(|own| own.bytes().len()))
+            .unwrap_or(4);
+        match instruction.filter(|instruction| instruction.bytes().len() == size) {
+            Some(instruction) => self.instruction(here, &instruction),
+            None if self
+                .marks
+                .peek()
+                .is_none_or(|mark| mark.0 >= here + size as u64) =>
+            {
+                self.words(&code[offset..offset + size])
+            }
+            None => self.data(here, here + size as u64),
+        }?;
+        Ok(size)
+    }
+
     fn instruction(&mut self, offset: u64, instruction: &Instruction) -> Result<(), Error> {
         let end = offset + instruction.bytes().len() as u64;
-        let has_marks = self.marks.peek().is_some_and(|mark| mark.0 < end);
-        let expression = if has_marks {
-            self.marks_before(end, offset)?
-        } else {
-            None
-        };
-        let target = if instruction.bytes()[3] >> 4 == 0xb {
-            instruction.branch_distance()
-        } else {
-            None
-        };
+        let is_relocated =
+            |mark: &(u64, Mark)| mark.0 == offset && matches!(mark.1, Mark::Relocation(_));
+        let is_relocated = self
+            .marks
+            .clone()
+            .take_while(|mark| mark.0 <= offset)
+            .any(is_relocated);
+        let expression = self.marks_before(end, offset)?;
+        let (target, printer) = (
+            instruction.branch_distance().filter(|_| !is_relocated),
+            self.stencils.printer(),
+        );
         let target = target.map(|distance| (self.section, offset.wrapping_add_signed(distance)));
         let out = &mut self.text.bytes;
         let start = out.len();
         out.extend_from_slice(b"  ");
         let is_written = match (
             expression,
-            target.filter(|&target| self.plan.is_branch_target(target)),
+            target.filter(|&target| self.plan.can_label(target)),
         ) {
-            (Some(expression), _) => self.printer.write_with_symbol(instruction, expression, out),
+            (Some(expression), _) => printer.write_with_symbol(instruction, expression, out),
             (None, Some(target)) => {
                 self.label.clear();
                 self.plan.write_label(target, &mut self.label);
-                self.printer
-                    .write_with_symbol(instruction, &self.label, out)
+                printer.write_with_symbol(instruction, &self.label, out)
             }
-            (None, None) => self.printer.write(instruction, out),
+            (None, None) => printer.write(instruction, out),
         };
         if is_written {
             out.push(b'\n');

@@ -1,8 +1,8 @@
 //! Finding the code addresses that instructions hold, so that labels can stand for them.
 
-use gpuasm_amdgpu::{Decoder, File, Instruction, Printer, Role};
+use gpuasm_amdgpu::{Course, File, Instruction, Printer, Role, Stencils};
 
-use super::code::Line;
+use super::code::{NO_LINE, NO_STENCIL};
 use super::plan::{Mark, Plan, Spot};
 use crate::link::KINDS;
 
@@ -89,107 +89,141 @@ struct Found {
     relocated: Vec<Placed>,
 }
 
-fn scan(plan: &mut Plan, section: usize) -> Found {
+impl Found {
+    /// Takes note of a scalar instruction.
+    fn note(&mut self, open: &mut Vec<Counter>, placed @ (offset, instruction): Placed) {
+        open.iter_mut().for_each(|counter| counter.follow(placed));
+        self.counters
+            .extend(open.extract_if(.., |counter| counter.is_complete || counter.age > REACH));
+        let counter = |register| Counter {
+            register,
+            value: offset + instruction.bytes().len() as u64,
+            age: 0,
+            is_subtracted: false,
+            low: None,
+            high: None,
+            is_complete: false,
+            staged: None,
+        };
+        match instruction.mnemonic() {
+            "s_getpc_b64" | "s_get_pc_i64" => open.extend(
+                instruction
+                    .registers()
+                    .first()
+                    .map(|result| counter(result.index)),
+            ),
+            "s_add_pc_i64" => self.counters.push(Counter {
+                low: instruction.literal().map(|_| placed),
+                ..counter(0)
+            }),
+            _ => self.branches.extend(
+                instruction
+                    .branch_distance()
+                    .map(|distance| (offset, distance)),
+            ),
+        }
+    }
+}
+
+/// Finds the lines of a section, and those among them that hold addresses.
+fn scan(plan: &mut Plan, section: usize, stencils: &mut Stencils) -> Found {
     let code = plan.section(section).bytes();
-    let (mut found, mut starts) = (Found::default(), vec![true; code.len().div_ceil(4)]);
-    let mut decoder = Decoder::new(plan.object.target, code.len());
-    let has_links = plan
-        .links
-        .range((section, 0)..(section + 1, 0))
-        .next()
-        .is_some();
+    let (mut found, mut lines) = (Found::default(), vec![NO_LINE; code.len().div_ceil(4)]);
+    let links = plan.links.range((section, 0)..(section + 1, 0));
+    let mut links = links.map(|(spot, _)| spot.1 as usize).peekable();
     for region in &plan.regions[section] {
-        let mut open: Vec<Counter> = Vec::new();
-        for (offset, line) in region.lines(code, &mut decoder) {
-            let Line::Instruction(instruction) = line else {
+        stencils.set_wave_size(region.target.wave_size());
+        let (mut open, mut next, end) = (Vec::new(), region.range.start, region.end());
+        while next < end {
+            let offset = next;
+            if let Some(size) = region.data_at(code, offset) {
+                next += size;
+                lines[offset.div_ceil(4)..next.div_ceil(4)].fill(NO_STENCIL);
                 continue;
-            };
-            let (size, placed) = (instruction.bytes().len(), (offset as u64, instruction));
-            for dword in 1..size / 4 {
-                starts[offset / 4 + dword] = false;
             }
-            if has_links
-                && plan
-                    .links
-                    .range((section, placed.0 + 4)..(section, placed.0 + size.max(4) as u64))
-                    .next()
-                    .is_some()
+            let stencil = stencils
+                .find(&code[offset..])
+                .filter(|stencil| offset + usize::from(stencil.size) <= end);
+            let size = match stencil {
+                Some(stencil) => stencil.size.into(),
+                None => region
+                    .decode(code, offset)
+                    .map_or(4, |instruction| instruction.bytes().len()),
+            };
+            (lines[offset / 4], next) = (
+                stencil.map_or(NO_STENCIL, |stencil| stencil.id),
+                offset + size,
+            );
+            let decode = || {
+                let instruction = region
+                    .decode(code, offset)
+                    .filter(|instruction| instruction.bytes().len() == size);
+                Some((offset as u64, instruction?))
+            };
+            while let Some(link) = links.next_if(|&link| link < next) {
+                let is_noted = found
+                    .relocated
+                    .last()
+                    .is_some_and(|last| last.0 == offset as u64);
+                found
+                    .relocated
+                    .extend((link >= offset + 4 && !is_noted).then(decode).flatten());
+            }
+            match stencil
+                .map(|stencil| stencil.course)
+                .filter(|_| open.is_empty())
             {
-                found.relocated.push(placed);
-            }
-            // All that matters here is scalar, and has `10` in its top bits.
-            if instruction.bytes()[3] >> 6 != 2 {
-                continue;
-            }
-            if !open.is_empty() {
-                open.iter_mut().for_each(|counter| counter.follow(placed));
-                found.counters.extend(
-                    open.extract_if(.., |counter| counter.is_complete || counter.age > REACH),
-                );
-            }
-            if instruction.bytes()[3] >> 4 != 0xb {
-                continue;
-            }
-            let value = (offset + size) as u64;
-            let counter = |register| Counter {
-                register,
-                value,
-                age: 0,
-                is_subtracted: false,
-                low: None,
-                high: None,
-                is_complete: false,
-                staged: None,
-            };
-            match instruction.mnemonic() {
-                "s_getpc_b64" | "s_get_pc_i64" => open.extend(
-                    instruction
-                        .registers()
-                        .first()
-                        .map(|result| counter(result.index)),
-                ),
-                "s_add_pc_i64" => found.counters.push(Counter {
-                    low: instruction.literal().map(|_| placed),
-                    ..counter(0)
-                }),
-                _ => found.branches.extend(
-                    instruction
-                        .branch_distance()
-                        .map(|distance| (placed.0, distance)),
-                ),
+                Some(Course::Plain) => {}
+                Some(Course::Branch) => found
+                    .branches
+                    .push((offset as u64, branch_distance(&code[offset..]))),
+                // All that matters here is scalar, and has `10` in its top bits.
+                _ if code[offset + 3] >> 6 != 2 => {}
+                _ => decode()
+                    .into_iter()
+                    .for_each(|placed| found.note(&mut open, placed)),
             }
         }
         found.counters.append(&mut open);
-        if let Some((padding, _)) = region.padding {
-            starts[(region.range.end - padding) / 4..region.range.end / 4].fill(false);
-        }
     }
-    plan.line_starts[section] = starts;
+    plan.lines[section] = lines;
     found
 }
 
-pub fn trace(plan: &mut Plan) {
+/// The bytes from the start of a [`Course::Branch`] to its target.
+#[inline]
+pub fn branch_distance(code: &[u8]) -> i64 {
+    4 + 4 * i64::from(i16::from_le_bytes([code[0], code[1]]))
+}
+
+pub fn trace(plan: &mut Plan, stencils: &mut Stencils) {
     let sections: Vec<_> = (0..plan.regions.len())
         .filter(|&index| !plan.regions[index].is_empty())
         .collect();
     let found: Vec<_> = sections
         .into_iter()
-        .map(|section| (section, scan(plan, section)))
+        .map(|section| (section, scan(plan, section, stencils)))
         .collect();
     let mut tracer = Tracer {
-        printer: Printer::source(plan.object.target, 0),
+        printer: stencils.printer(),
         plan,
     };
     for (section, found) in found {
-        for (offset, distance) in found.branches {
-            let target = (section, offset.wrapping_add_signed(distance));
-            match (
-                tracer.plan.links.contains_key(&(section, offset)),
-                tracer.plan.can_label(target),
-            ) {
-                (true, _) => {}
-                (false, true) => tracer.plan.mark(target, Mark::Label),
-                (false, false) => tracer.plan.is_fixed = true,
+        let plan = &mut *tracer.plan;
+        let unlinked = found
+            .branches
+            .iter()
+            .filter(|branch| !plan.links.contains_key(&(section, branch.0)));
+        let mut targets: Vec<_> = unlinked
+            .map(|&(offset, distance)| offset.wrapping_add_signed(distance))
+            .collect();
+        targets.sort_unstable();
+        targets.dedup();
+        plan.marks[section].reserve(targets.len());
+        for target in targets {
+            match plan.can_label((section, target)) {
+                true => plan.mark((section, target), Mark::Label),
+                false => plan.is_fixed = true,
             }
         }
         for counter in &found.counters {
@@ -205,7 +239,7 @@ pub fn trace(plan: &mut Plan) {
 
 struct Tracer<'t, 'p> {
     plan: &'t mut Plan<'p>,
-    printer: Printer,
+    printer: &'t Printer,
 }
 
 impl Tracer<'_, '_> {

@@ -27,6 +27,7 @@ impl Strings {
     /// The table, and the offset of each name.
     fn build(self, names: &[&[u8]]) -> (Vec<u8>, Vec<u32>) {
         let (mut table, mut offsets) = (vec![0], vec![0; names.len()]);
+        table.reserve(names.iter().map(|name| name.len() + 1).sum());
         let mut order: Vec<_> = (0..names.len())
             .filter(|&index| !names[index].is_empty())
             .collect();
@@ -185,12 +186,11 @@ fn write_dynamic_symbols(
         let is_defined = |index: usize| symbols[index].fields.section != 0;
         let defined = order.iter().filter(|(index, _)| is_defined(*index)).count();
         let buckets = (defined as u32 / 4).max(1);
-        let hash = |index: usize| consts::gnu_hash(&symbols[index].name);
-        order.sort_by_cached_key(|&(index, _)| is_defined(index).then(|| hash(index) % buckets));
-        let hashes: Vec<_> = order[order.len() - defined..]
-            .iter()
-            .map(|&(index, _)| hash(index))
-            .collect();
+        let hash = |index: usize| is_defined(index).then(|| consts::gnu_hash(&symbols[index].name));
+        let mut hashed: Vec<_> = order.iter().map(|&entry| (hash(entry.0), entry)).collect();
+        hashed.sort_by_key(|(hash, _)| hash.map(|hash| hash % buckets));
+        let hashes: Vec<_> = hashed.iter().filter_map(|(hash, _)| *hash).collect();
+        order = hashed.into_iter().map(|(_, entry)| entry).collect();
         put(
             elf,
             index,

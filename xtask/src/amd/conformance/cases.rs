@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use gpuasm_amdgpu::{Printer, Target};
+use gpuasm_amdgpu::{Printer, Stencils, Target};
 use gpuasm_syntax::{Cursor, Symbols};
 
 use crate::amd::llvm::{Answer, Assembler, Disassembler, Processor, to_hex};
@@ -295,7 +295,11 @@ fn disassembler_cases(files: &[String], stride: usize, tally: &mut Tally) -> Res
             Disassembler::new(&processor)?,
             Disassembler::new(&other_syntax(&processor, target))?,
         );
-        let (mut printer, mut source) = (Printer::source(target, 0), Vec::new());
+        Stencils::with(target, false, |stencils| {
+            let mut chosen = words.iter().step_by(stride);
+            chosen.try_for_each(|bytes| vary(stencils, target, bytes))
+        })?;
+        let (printer, mut source) = (Printer::new(target, false), Vec::new());
         for bytes in words.iter().step_by(stride) {
             // LLVM remarks on what it knows to be invalid.
             let valid = |disassembler: &Disassembler| {
@@ -320,6 +324,36 @@ fn disassembler_cases(files: &[String], stride: usize, tally: &mut Tally) -> Res
                 None => tally.count(target, INVALID, has_source.then(failure)),
             }
         }
+    }
+    Ok(())
+}
+
+/// Requires that stencils write `bytes`, and words near them, as the printer does.
+fn vary(stencils: &mut Stencils, target: Target, bytes: &[u8]) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(
+        bytes
+            .iter()
+            .fold(0, |seed: u64, &byte| seed.rotate_left(8) ^ u64::from(byte)),
+    );
+    let (mut code, mut ours, mut theirs) = ([bytes, &[0x55; 16]].concat(), Vec::new(), Vec::new());
+    for _ in 0..8 {
+        ours.clear();
+        theirs.clear();
+        if stencils
+            .find(&code)
+            .is_some_and(|found| stencils.write(found.id, &code, &mut ours))
+        {
+            target
+                .decode(&code)
+                .map(|instruction| stencils.printer().write(&instruction, &mut theirs));
+            ensure!(
+                ours == theirs,
+                "on {target}, a stencil writes {} as `{}`",
+                to_hex(&code),
+                ours.escape_ascii()
+            );
+        }
+        code[random.usize(..bytes.len())] ^= 1 << random.u8(..8);
     }
     Ok(())
 }

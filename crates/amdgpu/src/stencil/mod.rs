@@ -1,0 +1,258 @@
+//! Printing long runs of code without decoding them.
+//!
+//! A million instructions have about a thousand shapes, once their registers and offsets are taken
+//! out. The first instruction of a shape is decoded, printed and assembled again, and its text
+//! becomes a stencil: pieces of text with holes. Any other needs only its holes filled.
+
+mod holes;
+mod pieces;
+mod shape;
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use self::pieces::{LONGEST_LINE, Pieces};
+use self::shape::Shapes;
+use crate::{Instruction, Printer, Target};
+
+/// No instruction with a stencil is longer.
+const MOST_BYTES: usize = 12;
+/// How many bytes of code are looked at, whatever the instruction.
+const WINDOW: usize = 16;
+/// Stands in for the bits of a window past [`MOST_BYTES`], since the wave size changes the text.
+const WAVE64: u128 = 1 << 127;
+const RUN_BYTES: usize = 1 << 13;
+
+/// How many sets of stencils a thread keeps for its next files, and the most stencils in one.
+const KEPT_SETS: usize = 16;
+const KEPT_STENCILS: usize = 1 << 14;
+
+thread_local! {
+    static KEPT: RefCell<Vec<Stencils>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A stencil's number, which is neither 0 nor [`u16::MAX`].
+pub type StencilId = u16;
+
+/// What the instructions of a stencil do with the program counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Course {
+    /// Nothing that their bytes tell.
+    Plain,
+    /// They are a word whose lower half counts dwords from its end, and have no other operand.
+    Branch,
+    /// They read it, or branch in another way.
+    Other,
+}
+
+/// The stencil of an instruction.
+#[derive(Clone, Copy, Debug)]
+pub struct Found {
+    /// Which it is.
+    pub id: StencilId,
+    /// The bytes of the instruction.
+    pub size: u8,
+    /// What the instruction does with the program counter.
+    pub course: Course,
+}
+
+#[derive(Clone, Copy)]
+struct Stencil {
+    /// The bits that all its instructions share, and their values.
+    mask: u128,
+    bits: u128,
+    found: Found,
+    pieces: (u32, u32),
+}
+
+/// The stencils of one processor.
+pub struct Stencils {
+    target: Target,
+    printer: Printer,
+    shapes: Shapes,
+    /// By the hash of a shape, or of an instruction that fits no stencil of its shape.
+    ids: FxHashMap<u64, StencilId>,
+    /// The one numbered `n` has the index `n - 1`.
+    stencils: Vec<Stencil>,
+    pieces: Pieces,
+    run: Box<[u8; RUN_BYTES + LONGEST_LINE]>,
+}
+
+impl Stencils {
+    /// Calls `work` with stencils of source, or of llvm-objdump's text. They outlive the call, since
+    /// the code objects of a library are much alike.
+    pub fn with<T>(target: Target, is_listing: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        let is_it = |kept: &Self| {
+            kept.target.with_wave_size(target.wave_size()) == Some(target)
+                && kept.printer.is_listing == is_listing
+        };
+        let kept = KEPT.with_borrow_mut(|kept| Some(kept.remove(kept.iter().position(is_it)?)));
+        let mut stencils = kept.unwrap_or_else(|| Self {
+            target,
+            printer: Printer::new(target, is_listing),
+            shapes: Shapes::default(),
+            ids: FxHashMap::default(),
+            stencils: Vec::new(),
+            pieces: Pieces::default(),
+            run: Box::new([0; _]),
+        });
+        stencils.target = target;
+        let result = work(&mut stencils);
+        if stencils.stencils.len() <= KEPT_STENCILS {
+            KEPT.with_borrow_mut(|kept| {
+                kept.truncate(KEPT_SETS - 1);
+                kept.insert(0, stencils);
+            });
+        }
+        result
+    }
+
+    /// Finds stencils for waves of `lanes` from now on, if the processor has them.
+    pub fn set_wave_size(&mut self, lanes: u32) {
+        self.target = self.target.with_wave_size(lanes).unwrap_or(self.target);
+    }
+
+    /// What prints the instructions that have no stencil.
+    pub fn printer(&self) -> &Printer {
+        &self.printer
+    }
+
+    /// The stencil for the start of `code`, if there can be one. Its holes are not looked at, so
+    /// the bytes may yet turn out to be no instruction.
+    #[inline]
+    pub fn find(&mut self, code: &[u8]) -> Option<Found> {
+        let wave = if self.target.wave_size() == 64 {
+            WAVE64
+        } else {
+            0
+        };
+        let bits = u128::from_le_bytes(*code.first_chunk::<WINDOW>()?) & !WAVE64 | wave;
+        let known = self
+            .shapes
+            .hash(bits)
+            .and_then(|hash| self.known(hash, bits));
+        known.or_else(|| self.find_afresh(code, bits))
+    }
+
+    #[inline]
+    fn known(&self, hash: u64, bits: u128) -> Option<Found> {
+        let stencil = &self.stencils[usize::from(*self.ids.get(&hash)?) - 1];
+        (bits & stencil.mask == stencil.bits).then_some(stencil.found)
+    }
+
+    #[cold]
+    fn find_afresh(&mut self, code: &[u8], bits: u128) -> Option<Found> {
+        let instruction = self.target.decode(code)?;
+        // A load of scales is a different instruction when a matrix instruction follows it.
+        let is_prefix =
+            instruction.encoding() == "VOP3P" && instruction.mnemonic().contains("_ld_");
+        if instruction.bytes().len() > MOST_BYTES || is_prefix {
+            return None;
+        }
+        let hash = self.shapes.learn(&instruction, bits);
+        if !self.ids.contains_key(&hash)
+            && let Some(holes) = holes::of(&instruction)
+        {
+            return self.add(hash, &instruction, bits, &holes);
+        }
+        let hash = shape::exact_hash(bits & (holes::bytes(instruction.size) | WAVE64));
+        self.known(hash, bits)
+            .or_else(|| self.add(hash, &instruction, bits, &[]))
+    }
+
+    fn add(
+        &mut self,
+        hash: u64,
+        instruction: &Instruction,
+        bits: u128,
+        holes: &[holes::Hole],
+    ) -> Option<Found> {
+        let id = StencilId::try_from(self.stencils.len() + 1)
+            .ok()
+            .filter(|&id| id < StencilId::MAX)?;
+        let (pieces, free) = self.pieces.cut(&self.printer, instruction, holes)?;
+        let course = match (instruction.branch_distance(), instruction.encoding()) {
+            (Some(_), "SOPP") => Course::Branch,
+            (None, "SOP1") if instruction.mnemonic().contains("pc_") => Course::Other,
+            (Some(_), _) => Course::Other,
+            (None, _) => Course::Plain,
+        };
+        let (mask, found) = (
+            holes::bytes(instruction.size) & !free | WAVE64,
+            Found {
+                id,
+                size: instruction.size,
+                course,
+            },
+        );
+        self.stencils.push(Stencil {
+            mask,
+            bits: bits & mask,
+            found,
+            pieces,
+        });
+        self.ids.insert(hash, id);
+        Some(found)
+    }
+
+    /// The stencil numbered `id`, if there is one.
+    #[inline]
+    pub fn get(&self, id: StencilId) -> Option<Found> {
+        Some(self.stencils.get(usize::from(id).wrapping_sub(1))?.found)
+    }
+
+    /// Appends the instruction at the start of `code`, for which `id` was found. Returns `false`,
+    /// and appends nothing, if a hole has a value that takes more than a stencil.
+    #[inline]
+    pub fn write(&mut self, id: StencilId, code: &[u8], out: &mut Vec<u8>) -> bool {
+        let stencil = self.stencils.get(usize::from(id).wrapping_sub(1));
+        let length = stencil
+            .zip(code.first_chunk())
+            .zip(self.run.first_chunk_mut());
+        let length =
+            length.and_then(|((stencil, code), line)| self.pieces.fill(stencil.pieces, code, line));
+        out.extend_from_slice(&self.run[..length.unwrap_or(0)]);
+        length.is_some()
+    }
+
+    /// Appends the text of the branch `id` up to its target.
+    #[inline]
+    pub fn write_branch(&self, id: StencilId, out: &mut Vec<u8>) {
+        if let Some(stencil) = self.stencils.get(usize::from(id).wrapping_sub(1)) {
+            self.pieces.write_start(stencil.pieces, out);
+        }
+    }
+
+    /// Appends indented lines for the instructions of `code` from the offset `start` on, as long as
+    /// they are [`Course::Plain`] and end by `end`. `ids` has the stencil that was found for each
+    /// dword. Returns the offset that it has reached, which may be short of that.
+    pub fn write_lines(
+        &mut self,
+        code: &[u8],
+        ids: &[StencilId],
+        (start, end): (usize, usize),
+        out: &mut Vec<u8>,
+    ) -> usize {
+        let (mut offset, mut length) = (start, 0);
+        while let Some(stencil) = ids
+            .get(offset / 4)
+            .and_then(|&id| self.stencils.get(usize::from(id).wrapping_sub(1)))
+            && let next = offset + usize::from(stencil.found.size)
+            && next <= end
+            && stencil.found.course == Course::Plain
+            && let Some(window) = code[offset..].first_chunk()
+            && let Some(line) = self
+                .run
+                .get_mut(length + 2..)
+                .and_then(<[u8]>::first_chunk_mut)
+            && let Some(text) = self.pieces.fill(stencil.pieces, window, line)
+        {
+            line[text] = b'\n';
+            self.run[length..length + 2].fill(b' ');
+            (offset, length) = (next, length + text + 3);
+        }
+        out.extend_from_slice(&self.run[..length]);
+        offset
+    }
+}
