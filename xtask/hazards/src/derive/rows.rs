@@ -146,15 +146,19 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
             }
         };
         // A rare pair that seems far slower than the common ones was stalled for something else.
-        let most_proofs = row.iter().map(|seen| seen.proofs).max().unwrap_or(0);
-        let common = row
-            .iter()
-            .filter(|seen| seen.proofs * 10 >= most_proofs)
-            .map(|seen| seen.shortest)
-            .max();
-        let believable = common
-            .filter(|_| file == File::General && !is_matrix(first, file))
-            .map_or(usize::MAX, |cycles| cycles + 1);
+        let believable = |role: Role| {
+            let alike = || {
+                row.iter()
+                    .filter(|seen| (seen.second.role() == Role::Guard) == (role == Role::Guard))
+            };
+            let most_proofs = alike().map(|seen| seen.proofs).max().unwrap_or(0);
+            let common = alike().filter(|seen| seen.proofs * 10 >= most_proofs);
+            match common.map(|seen| seen.shortest).max() {
+                Some(cycles) if role == Role::Guard => cycles,
+                Some(cycles) if file == File::General && !is_matrix(first, file) => cycles + 1,
+                _ => usize::MAX,
+            }
+        };
         let is_vector_result = hazard == Hazard::Raw
             && matches!(file, File::General | File::Predicate)
             && !model.is_variable(first.class());
@@ -207,7 +211,7 @@ pub fn write(model: &Model, rows: &BTreeMap<(Hazard, File, Port), Vec<Seen>>, te
                 least
                     .max(floor(Some(seen.second.role())))
                     .min(seen.shortest)
-                    .min(believable)
+                    .min(believable(seen.second.role()))
             } else {
                 floor(Some(seen.second.role())).min(seen.shortest)
             };
