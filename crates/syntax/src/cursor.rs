@@ -13,6 +13,19 @@ const NAME_BYTES: [bool; 256] = {
     table
 };
 
+/// The value of each hexadecimal digit, and 16 for any other byte. A table needs no branch for letters.
+const DIGITS: [u8; 256] = {
+    let mut table = [16; 256];
+    let mut byte = 0u8;
+    while byte < 128 {
+        if let Some(digit) = (byte as char).to_digit(16) {
+            table[byte as usize] = digit as u8;
+        }
+        byte += 1;
+    }
+    table
+};
+
 /// Whether `byte` may be part of a name that is not quoted.
 #[inline]
 pub fn is_name_byte(byte: u8) -> bool {
@@ -176,6 +189,26 @@ impl<'a> Cursor<'a> {
             at += 1;
         }
         self.take(at).trim_ascii_end()
+    }
+
+    /// Takes a short decimal or hexadecimal number that no operator follows. This is only the quick way.
+    #[inline]
+    pub fn plain_number(&mut self) -> Option<i64> {
+        let bytes = self.rest.as_bytes();
+        let (start, radix) = match bytes {
+            [b'0', b'x', ..] => (2, 16),
+            [b'0', b'0'..=b'9', ..] => return None,
+            _ => (0, 10),
+        };
+        let digits = bytes[start..].iter().take(15);
+        let digits = digits
+            .map_while(|&byte| Some(DIGITS[usize::from(byte)]).filter(|&digit| digit < radix));
+        let (value, length) = digits.fold((0, start), |(value, length), digit| {
+            (value * i64::from(radix) + i64::from(digit), length + 1)
+        });
+        let is_whole =
+            length > start && matches!(bytes[length..], [] | [b',', ..] | [b' ', b'a'..=b'z', ..]);
+        is_whole.then(|| (self.take(length), value).1)
     }
 
     /// Takes an expression.

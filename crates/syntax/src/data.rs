@@ -56,6 +56,12 @@ pub fn emit<'a>(
     let mut integers = |size: u8| {
         list(arguments, |cursor| {
             let (before, offset) = (*cursor, out.len());
+            if let Some(number) = cursor.plain_number() {
+                // A copy of fixed length needs no call.
+                out.extend_from_slice(&fitted(number, size.into(), cursor.since(before))?);
+                out.truncate(offset + usize::from(size));
+                return Ok(());
+            }
             let here = scope.dot.map(|dot| crate::Place {
                 offset: dot.offset + (offset - start) as u64,
                 ..dot

@@ -274,7 +274,7 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn constant(self, cursor: &mut Cursor<'a>, in_bars: bool) -> Result<Value> {
-        if let Some(number) = plain_number(cursor) {
+        if let Some(number) = cursor.plain_number() {
             return Ok(Value::Integer(number));
         }
         let mut ahead = *cursor;
@@ -302,7 +302,7 @@ impl<'a> Reader<'_, 'a> {
 
     /// Takes what follows the colon of the modifier `name`. Returns it if it is a number.
     pub fn modifier_value(self, name: &str, cursor: &mut Cursor<'a>) -> Result<Option<i64>> {
-        if let Some(number) = plain_number(cursor) {
+        if let Some(number) = cursor.plain_number() {
             return Ok(Some(number));
         }
         if cursor.peek() == Some(b'[') || call(&mut { *cursor }, "swizzle") {
@@ -332,25 +332,4 @@ impl<'a> Reader<'_, 'a> {
             number => Ok(number),
         }
     }
-}
-
-/// Takes a short decimal or hexadecimal number that no operator follows. This is only the quick way.
-#[inline]
-fn plain_number(cursor: &mut Cursor) -> Option<i64> {
-    let bytes = cursor.rest().as_bytes();
-    let (start, radix) = match bytes {
-        [b'0', b'x', ..] => (2, 16),
-        [b'0', b'0'..=b'9', ..] => return None,
-        _ => (0, 10),
-    };
-    let digits = bytes[start..]
-        .iter()
-        .take(15)
-        .map_while(|&byte| char::from(byte).to_digit(radix));
-    let (value, length) = digits.fold((0, start), |(value, length), digit| {
-        (value * i64::from(radix) + i64::from(digit), length + 1)
-    });
-    let is_whole =
-        length > start && matches!(bytes[length..], [] | [b',', ..] | [b' ', b'a'..=b'z', ..]);
-    is_whole.then(|| (cursor.take(length), value).1)
 }

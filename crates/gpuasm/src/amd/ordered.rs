@@ -11,6 +11,8 @@ const PIECE_BYTES: usize = 256 << 10;
 /// How many pieces a job, and how many jobs a thread, may be ahead of the output.
 const PIECES_AHEAD: usize = 128;
 const JOBS_AHEAD: usize = 2;
+/// More would make text faster than one thread can pass it on, and so only fill memory.
+const MOST_THREADS: usize = 8;
 
 /// What a job writes to.
 struct Pipe<'p> {
@@ -48,7 +50,7 @@ pub(super) fn write<J>(
     out: &mut dyn Write,
     work: impl Fn(J, &mut dyn Write) -> Result<()> + Sync,
 ) -> Result<()> {
-    let threads = rayon::current_num_threads();
+    let threads = rayon::current_num_threads().min(MOST_THREADS);
     let (jobs, spare, work) = (&Mutex::new(jobs.fuse()), &Mutex::new(Vec::new()), &work);
     std::thread::scope(|scope| {
         let (queue, outputs) = sync_channel(JOBS_AHEAD * threads);

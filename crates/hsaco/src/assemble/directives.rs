@@ -378,7 +378,12 @@ impl<'a> Assembler<'a> {
 
     fn metadata(&mut self, opener: &'a str) -> Result<()> {
         let yaml = self.reader.raw_until(opener, ".end_amdgpu_metadata")?;
-        let note = metadata::from_yaml(yaml, !self.is_disassembled())?;
+        let note =
+            metadata::from_yaml(yaml, true).or_else(|error| match self.is_disassembled() {
+                // A file comes back as it was, even if it lacks what the runtime needs.
+                true => metadata::from_yaml(yaml, false),
+                false => Err(error),
+            })?;
         let index = self.note_section();
         self.sections[index]
             .data

@@ -233,8 +233,8 @@ impl<'a> Assembler<'a> {
         let symbols = self.reader.symbols();
         let labels = symbols
             .labels()
-            .filter_map(|label| self.symbol_name(label))
-            .filter(|name| !is_temporary(name));
+            .filter(|&label| !is_temporary(symbols.label_name(label)))
+            .filter_map(|label| self.symbol_name(label));
         let declared = self.attributes.iter().filter(|(name, attributes)| {
             attributes.lds.is_some()
                 || attributes.binding.is_some() && (symbols.is_defined(name) || !is_loadable)

@@ -13,7 +13,7 @@ mod short;
 
 use std::borrow::Cow;
 
-use gpuasm_amdgpu::Target;
+use gpuasm_amdgpu::{Reference, Target};
 use gpuasm_elf::{Section, consts};
 use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 use gpuasm_syntax::{Diagnostic, LabelId, Moment, Place, Reader, Result, Span, Statement};
@@ -179,39 +179,51 @@ impl<'a> Assembler<'a> {
             Some(encoded) => recent::Assembled::New(encoded?),
             None => self.recent.assemble(target, text, scope)?,
         };
-        let used = match assembled {
+        let (used, reference) = match assembled {
             recent::Assembled::Known(known) => {
                 known.append_to(data);
-                known.registers
+                (known.registers, None)
+            }
+            recent::Assembled::Branch(known, expression) => {
+                known.append_to(data);
+                (
+                    known.registers,
+                    Some(Reference {
+                        expression,
+                        offset: 0,
+                        size: 2,
+                    }),
+                )
             }
             recent::Assembled::New(encoded) => {
                 data.extend_from_slice(encoded.bytes());
-                if let Some(reference) = encoded.reference {
-                    let place = Place {
-                        offset: here.offset + reference.offset as u64,
-                        ..here
-                    };
-                    let used_as = if reference.size == 2 {
-                        Use::Branch
-                    } else {
-                        Use::Literal
-                    };
-                    let value = Later {
-                        text: reference.expression,
-                        moment: self.reader.moment(),
-                        dot: here,
-                    };
-                    self.fixups.push(Fixup {
-                        place,
-                        size: reference.size,
-                        used_as,
-                        value,
-                    });
-                }
                 self.warnings.extend(encoded.warning);
-                [encoded.vector_registers, encoded.scalar_registers]
+                (
+                    [encoded.vector_registers, encoded.scalar_registers],
+                    encoded.reference,
+                )
             }
         };
+        if let Some(Reference {
+            expression,
+            offset,
+            size,
+        }) = reference
+        {
+            self.fixups.push(Fixup {
+                place: Place {
+                    offset: here.offset + offset as u64,
+                    ..here
+                },
+                size,
+                used_as: if size == 2 { Use::Branch } else { Use::Literal },
+                value: Later {
+                    text: expression,
+                    moment: self.reader.moment(),
+                    dot: here,
+                },
+            });
+        }
         self.count_registers(used);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use gpuasm_amdgpu::{Encoded, Target};
-use gpuasm_syntax::{Result, Scope};
+use gpuasm_syntax::{Result, Scope, is_all_name};
 
 /// An instruction that needs nothing more than its bytes.
 #[derive(Clone, Copy, Default)]
@@ -31,6 +31,8 @@ pub struct Recent<'a>(Vec<Finished<'a>>);
 
 pub enum Assembled<'r, 'a> {
     Known(&'r Finished<'a>),
+    /// A known branch, and its label.
+    Branch(&'r Finished<'a>, &'a str),
     New(Encoded<'a>),
 }
 
@@ -39,7 +41,7 @@ impl<'a> Recent<'a> {
     pub fn new(text_bytes: usize) -> Self {
         Self(vec![
             Finished::default();
-            (text_bytes / 256).clamp(1, 1 << 14).next_power_of_two()
+            (text_bytes / 256).clamp(1, 1 << 16).next_power_of_two()
         ])
     }
 
@@ -50,24 +52,33 @@ impl<'a> Recent<'a> {
         text: &'a str,
         scope: Scope<'_, 'a>,
     ) -> Result<Assembled<'_, 'a>> {
+        let (key, label) = without_label(text);
         let index =
-            rustc_hash::FxBuildHasher.hash_one(text.as_bytes()) as usize & (self.0.len() - 1);
+            rustc_hash::FxBuildHasher.hash_one(key.as_bytes()) as usize & (self.0.len() - 1);
         let (slot, state) = (
             &mut self.0[index],
             (scope.assignments(), target.wave_size() as u8),
         );
-        if slot.state == state && slot.text == text {
+        if slot.state == state && slot.text == key {
             // The nearer copy is likelier to be in the processor's cache next time.
-            slot.text = text;
-            return Ok(Assembled::Known(slot));
+            slot.text = key;
+            return Ok(label.map_or(Assembled::Known(slot), |label| {
+                Assembled::Branch(slot, label)
+            }));
         }
         let encoded = target.parse(text, scope)?;
         let size = encoded.bytes().len();
-        if size <= slot.bytes.len() && encoded.reference.is_none() && encoded.warning.is_none() {
+        let reference = encoded
+            .reference
+            .map(|reference| (reference.expression, reference.size));
+        if size <= slot.bytes.len()
+            && reference == label.map(|label| (label, 2))
+            && encoded.warning.is_none()
+        {
             slot.bytes[..size].copy_from_slice(encoded.bytes());
             let registers = [encoded.vector_registers, encoded.scalar_registers];
             *slot = Finished {
-                text,
+                text: key,
                 state,
                 size: size as u8,
                 registers,
@@ -75,5 +86,18 @@ impl<'a> Recent<'a> {
             };
         }
         Ok(Assembled::New(encoded))
+    }
+}
+
+/// What all branches of a kind to temporary labels start with, and the label. Any other line is whole.
+#[inline]
+fn without_label(text: &str) -> (&str, Option<&str>) {
+    let is_branch = text.starts_with("s_cbranch") || text.starts_with("s_branch");
+    match is_branch.then(|| text.split_once(' ')).flatten() {
+        // No statement ends in a blank, so none is taken for this.
+        Some((name, label)) if label.starts_with(".L") && is_all_name(label.as_bytes()) => {
+            (&text[..=name.len()], Some(label))
+        }
+        _ => (text, None),
     }
 }

@@ -142,22 +142,25 @@ impl<'a> Bundle<'a> {
                     MAX_DECOMPRESSED_BYTES >> 20
                 )));
             }
-            Some(method) => {
-                let stream: Box<dyn Read> = match method {
-                    "zlib" => Box::new(flate2::bufread::ZlibDecoder::new(self.stored)),
-                    _ => {
-                        let mut stream = zstd::Decoder::with_buffer(self.stored)?.single_frame();
-                        // Clang looks far back for matches.
-                        stream.window_log_max(31)?;
-                        Box::new(stream)
-                    }
-                };
-                let mut bytes = Vec::new();
-                stream
-                    .take(self.unpacked_size)
-                    .read_to_end(&mut bytes)
-                    .map_err(|cause| damaged(&cause))?;
-                Cow::Owned(bytes)
+            Some("zlib") => {
+                let (stream, mut bytes) =
+                    (flate2::bufread::ZlibDecoder::new(self.stored), Vec::new());
+                let read = stream.take(self.unpacked_size).read_to_end(&mut bytes);
+                read.map(|_| Cow::Owned(bytes))
+                    .map_err(|cause| damaged(&cause))?
+            }
+            // All at once: a stream would keep a second copy as its window, since clang looks far back.
+            Some(_) => {
+                let (frame, mut bytes) =
+                    (&self.stored[..self.size()? - self.header.len()], Vec::new());
+                bytes
+                    .try_reserve_exact(self.unpacked_size as usize)
+                    .map_err(|cause| {
+                        Error::Invalid(format!("a bundle cannot be expanded: {cause}"))
+                    })?;
+                let read = zstd::bulk::Decompressor::new()?.decompress_to_buffer(frame, &mut bytes);
+                read.map(|_| Cow::Owned(bytes))
+                    .map_err(|cause| damaged(&cause))?
             }
         };
         let (entries, _) =
