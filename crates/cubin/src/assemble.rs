@@ -1,7 +1,5 @@
 //! The way from text or a program to bytes.
 
-use std::borrow::Cow;
-
 use gpuasm_sass::Target;
 use gpuasm_syntax::{Diagnostic, Error, Report, Sources};
 use rayon::prelude::*;
@@ -63,7 +61,7 @@ pub fn assemble(
 ) -> Result<Assembled, Error> {
     // A function's items are four times its code, so each one's go as soon as they are encoded.
     let encode = |target, function: &mut Function| {
-        let encoded = link::encode_complete(target, Cow::Borrowed(function));
+        let encoded = encode::function(target, function);
         function.body = Vec::new();
         encoded
     };

@@ -3,10 +3,10 @@
 use gpuasm_sass::{Instruction, Target};
 use gpuasm_syntax::{Diagnostic, Result, Span};
 
-use crate::forms::{Role, Roles};
+use crate::forms::{Relative, Role};
 use crate::layout::Layout;
 use crate::needs::{self, Needs};
-use crate::{Function, Item, Label, Tag, padding, trace};
+use crate::{Function, Item, Label, Tag, padding};
 
 /// A function in bytes.
 pub struct Encoded {
@@ -91,7 +91,7 @@ pub fn place_labels(function: &Function, layout: Layout) -> Result<(Vec<Option<u
 fn words(function: &Function, layout: Layout) -> Result<Encoded> {
     let (labels, count) = place_labels(function, layout)?;
     let mut code = Vec::with_capacity(layout.start(count) as usize);
-    let (mut tags, mut exits, mut roles) = (Vec::new(), Vec::new(), Roles::new());
+    let (mut tags, mut exits) = (Vec::new(), Vec::new());
     let (mut index, mut span, mut failure) = (0, function.span, None);
     let bare = layout.first_bare().unwrap_or(usize::MAX);
     let words = function.body.iter().filter_map(|item| {
@@ -104,7 +104,7 @@ fn words(function: &Function, layout: Layout) -> Result<Encoded> {
             Item::Word(word) => *word,
             Item::Line(line) => {
                 span = line.span;
-                if roles.of(&line.instruction) == Role::Exit {
+                if Role::of(&line.instruction) == Role::Exit {
                     exits.push(layout.address(index));
                 }
                 match line
@@ -153,18 +153,19 @@ fn lost_control(span: Span) -> Diagnostic {
 
 impl crate::Line {
     /// The instruction at `address`, with the offset of its label in it.
+    #[inline]
     pub(crate) fn resolved(&self, address: u32, labels: &[Option<u32>]) -> Result<Instruction> {
         let Some((number, label)) = self.reference else {
             return Ok(self.instruction);
         };
-        let relative =
-            trace::relative_number(&self.instruction).filter(|relative| relative.id == number);
-        let origin = relative.map_or(0, |relative| {
-            i64::from(address) + trace::origin_of(&self.instruction, relative)
-        });
-        let value = i64::from(offset(labels, label, self.span)?) - origin;
-        let mnemonic = self.instruction.mnemonic();
-        self.instruction.with_number(number, value).ok_or_else(|| {
+        let place = i64::from(offset(labels, label, self.span)?);
+        let resolved =
+            match Relative::of(&self.instruction).filter(|relative| relative.id == number) {
+                Some(relative) => relative.pointed(self.instruction, place - i64::from(address)),
+                None => self.instruction.with_number(number, place),
+            };
+        resolved.ok_or_else(|| {
+            let mnemonic = self.instruction.mnemonic();
             Diagnostic::error(
                 self.span,
                 format!("the label is out of reach of this {mnemonic}"),

@@ -43,30 +43,6 @@ pub fn own_constant(instruction: &Instruction) -> Option<usize> {
     usize::try_from(if offset < 0 { offset + 0x8000 } else { offset } / 4).ok()
 }
 
-/// The number in `instruction` that is a distance to other code: a branch target, or the base of
-/// an indirect branch.
-pub fn relative_number(instruction: &Instruction) -> Option<gpuasm_sass::Number> {
-    let is_indirect = matches!(instruction.mnemonic(), "BRX" | "BRXU");
-    number(
-        instruction,
-        if is_indirect {
-            NumberKind::Integer
-        } else {
-            NumberKind::Branch
-        },
-    )
-}
-
-/// Where a [`relative_number`] counts from, in bytes from its instruction. nvdisasm prints the
-/// base of an indirect branch as it is stored, counting from the next one.
-pub fn origin_of(instruction: &Instruction, relative: gpuasm_sass::Number) -> i64 {
-    if relative.kind == NumberKind::Branch {
-        0
-    } else {
-        instruction.target().framing().word_size() as i64
-    }
-}
-
 /// Whether an instruction for a target before sm_70 puts an address on the warp's own stack, for
 /// another to go to.
 pub fn pushes_address(mnemonic: &str) -> bool {

@@ -184,6 +184,12 @@ impl Instruction {
         self.target.set().numbers(&self.decoded())
     }
 
+    /// The [`Number::value`] of one of its numbers.
+    #[inline]
+    pub fn number(&self, id: OperandId) -> Option<i64> {
+        Some(self.numbers().find(|number| number.id == id)?.value)
+    }
+
     /// The same instruction with another [`Number::value`], if that fits.
     pub fn with_number(self, id: OperandId, value: i64) -> Option<Self> {
         Some(Self::new(

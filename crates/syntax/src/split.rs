@@ -1,6 +1,7 @@
 //! Cutting text into statements and dropping comments.
 
-use memchr::{memchr, memchr2, memchr3, memmem};
+use memchr::{memchr, memmem};
+use wide::u8x16;
 
 use crate::sources::{Piece, Store};
 use crate::strings::{character_length, quoted_length};
@@ -109,37 +110,40 @@ impl Dialect {
     }
 }
 
+/// The position of the first byte from `at` on that may end a statement or open a quotation.
+#[inline]
+fn next_mark(text: &[u8], mut at: usize) -> Option<usize> {
+    const MARKS: [u8; 5] = [b'\n', b';', b'/', b'"', b'\''];
+    // A statement is too short for `memchr` to pay, which also takes only three bytes.
+    while let Some(&chunk) = text.get(at..)?.first_chunk() {
+        let chunk = u8x16::from_array(chunk);
+        let is = |mark: usize| chunk.simd_eq(u8x16::splat(MARKS[mark]));
+        let found = (is(0) | is(1) | is(2) | is(3) | is(4)).to_bitmask();
+        if found != 0 {
+            return Some(at + found.trailing_zeros() as usize);
+        }
+        at += 16;
+    }
+    Some(at + text[at..].iter().position(|byte| MARKS.contains(byte))?)
+}
+
 /// The length of `text` up to a newline, or a `;` or a comment outside quotes.
 #[inline]
 fn code_length(text: &[u8]) -> usize {
     let mut at = 0;
-    loop {
-        let Some(found) = memchr3(b'\n', b';', b'/', &text[at..]) else {
-            return text.len();
-        };
-        let stop = at + found;
-        if text[stop] == b'\n' {
-            return stop;
-        }
-        while at < stop
-            && let Some(quote) = memchr2(b'"', b'\'', &text[at..stop])
-        {
-            let quoted = &text[at + quote..];
-            at += quote
-                + match quoted[0] {
-                    b'"' => quoted_length(quoted)
-                        .or(memchr(b'\n', quoted))
-                        .unwrap_or(quoted.len()),
-                    _ => character_length(quoted).unwrap_or(1),
-                };
-        }
-        if at <= stop {
-            if text[stop] == b';' || matches!(text.get(stop + 1), Some(b'/' | b'*')) {
-                return stop;
-            }
-            at = stop + 1;
-        }
+    while let Some(mark) = next_mark(text, at) {
+        let rest = &text[mark..];
+        at = mark
+            + match rest {
+                [b'\n' | b';', ..] | [b'/', b'/' | b'*', ..] => return mark,
+                [b'"', ..] => quoted_length(rest)
+                    .or_else(|| memchr(b'\n', rest))
+                    .unwrap_or(rest.len()),
+                [b'\'', ..] => character_length(rest).unwrap_or(1),
+                _ => 1,
+            };
     }
+    text.len()
 }
 
 fn from_end_of_line(text: &str) -> &str {

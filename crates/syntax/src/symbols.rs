@@ -1,7 +1,10 @@
 //! Labels and assigned symbols, with their history.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 
+use crate::cursor::name_length;
 use crate::{Cursor, Diagnostic, Result, Span, Term, Value};
 
 /// A point in the stream of statements. An expression that is evaluated later still sees each
@@ -194,10 +197,10 @@ impl<'a> Symbols<'a> {
             self.define(name, definition);
             return Ok(());
         };
-        if let Some((first, _)) = scope.names.get_key_value(name) {
-            return Err(defined_twice(name, first));
-        }
-        scope.names.insert(name, definition);
+        match scope.names.entry(name) {
+            Entry::Occupied(first) => return Err(defined_twice(name, first.key())),
+            Entry::Vacant(place) => place.insert(definition),
+        };
         self.assignments += u32::from(!matches!(definition, Definition::Label(_)));
         Ok(())
     }
@@ -285,6 +288,19 @@ impl<'a> Scope<'_, 'a> {
     /// Whether a label or an assignment defines `name`.
     pub fn is_defined(self, name: &str) -> bool {
         self.definition(name).is_some()
+    }
+
+    /// The label that `name` is, with its address. It saves reading an expression that is only that.
+    #[inline]
+    pub fn placed_label(self, name: &str) -> Option<(LabelId, Place)> {
+        // A name in quotes may look like an expression.
+        match self
+            .definition(name)
+            .filter(|_| name_length(name) == name.len())?
+        {
+            Definition::Label(id) => Some((id, self.symbols.place_of(id)?)),
+            _ => None,
+        }
     }
 
     /// The value of `text`, which must be one expression.

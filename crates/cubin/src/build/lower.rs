@@ -10,6 +10,7 @@ use super::operand::{Piece, Slot};
 use super::{BuildError, Operand, Operation, Symbol};
 use crate::complete::PLACEHOLDER_DESCRIPTOR;
 use crate::format::relocation::{self, Half};
+use crate::forms::Relative;
 use crate::parse::require_room;
 use crate::{Addend, Function, Item, Line, Relocation, SymbolRef, Tag, trace};
 
@@ -226,10 +227,10 @@ impl Lowering<'_> {
             Piece::Symbol(symbol) => symbol,
             Piece::Label(label) => {
                 line.reference = Some((
-                    trace::relative_number(&instruction)
-                        .or(holding)
-                        .ok_or_else(misplaced)?
-                        .id,
+                    Relative::of(&instruction)
+                        .map(|relative| relative.id)
+                        .or(holding.map(|number| number.id))
+                        .ok_or_else(misplaced)?,
                     *label,
                 ));
                 return Ok(None);

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Lifter, instruction, tables};
 use crate::format::words;
+use crate::forms::Relative;
 use crate::program::LabelName;
 use crate::trace::{self, Moved, Paths, RETURN_ADDRESS};
 use crate::{Label, Tag};
@@ -30,8 +31,8 @@ pub(super) fn trace(lifter: &mut Lifter, entries: &[usize], class: Class) {
             && trace::sources(&branch).next().is_some()
         {
             // The register holds a distance from this base, and ptxas makes the start the base.
-            match trace::relative_number(&branch) {
-                Some(base) if address + trace::origin_of(&branch, base) + base.value == 0 => {
+            match Relative::of(&branch) {
+                Some(base) if address + base.distance == 0 => {
                     lifter.refer(at, base.id, Label::START)
                 }
                 _ => lifter.pin(|| {

@@ -8,7 +8,7 @@ mod tables;
 use std::borrow::Cow;
 
 use gpuasm_elf::{Elf, Section, Stray};
-use gpuasm_sass::{Instruction, NumberKind, OperandId, Target};
+use gpuasm_sass::{Instruction, OperandId, Target};
 use gpuasm_syntax::Span;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,12 +17,10 @@ use crate::debug::{self, Address};
 use crate::format;
 use crate::format::attribute::id;
 use crate::format::index::Parts;
-use crate::forms::{Role, Roles};
+use crate::forms::{Relative, Role};
 use crate::layout::Layout;
 use crate::program::{Container, LabelName};
-use crate::{
-    Cubin, Data, Error, Function, Item, Label, Line, Memory, Original, Program, Tag, trace,
-};
+use crate::{Cubin, Data, Error, Function, Item, Label, Line, Memory, Original, Program, Tag};
 
 /// What the rest of a file says about the code of each function, by code section.
 #[derive(Default)]
@@ -59,7 +57,10 @@ impl Cubin<'_> {
         let functions = self
             .functions
             .par_iter()
-            .map(|parts| self.lift(target, parts, &outside))
+            .map(|parts| {
+                self.lift(target, parts, &outside)
+                    .map(Lifted::into_function)
+            })
             .collect::<Result<_, _>>()?;
         let container = Container {
             elf: owned(&self.elf),
@@ -107,7 +108,7 @@ impl Cubin<'_> {
         target: Target,
         parts: &Parts,
         outside: &Outside,
-    ) -> Result<Function, Error> {
+    ) -> Result<Lifted, Error> {
         let code = self.code(target, parts)?;
         let mut lifter = Lifter::new(target, code, Function::kernel(parts.name(&self.elf)));
         if let Some(reason) = &outside.unreadable {
@@ -192,15 +193,13 @@ impl Cubin<'_> {
                 lifter.label(lifter.layout.start(at).into());
             }
         }
-        Ok(Function {
-            original: Some(original),
-            ..lifter.finish()
-        })
+        lifter.function.original = Some(original);
+        Ok(lifter.finish())
     }
 }
 
 /// Decodes bare code. Only branch targets become labels.
-pub(crate) fn lift_raw(target: Target, code: &[u8]) -> Function {
+pub(crate) fn lift_raw(target: Target, code: &[u8]) -> Lifted {
     let mut lifter = Lifter::new(target, code, Function::kernel(""));
     for at in std::mem::take(&mut lifter.branches) {
         lifter.label_branch(at);
@@ -242,8 +241,8 @@ struct Lifter {
     branches: Vec<usize>,
     /// The other instructions that matter to the flow of control.
     special: Vec<usize>,
-    /// The labels by their offset.
-    labels: FxHashMap<u32, Label>,
+    /// The label at each word of the code and at its end, or [`Label::START`] where there is none.
+    labels: Vec<Label>,
     /// The words of the function's constants that the symbol of a relocated instruction covers.
     constant_symbols: FxHashMap<usize, std::ops::Range<usize>>,
     tags: Vec<(usize, Tag)>,
@@ -255,10 +254,9 @@ impl Lifter {
     fn new(target: Target, bytes: &[u8], function: Function) -> Self {
         let layout = Layout::of_code(target, bytes);
         let count = bytes.len() / layout.framing.word_size();
-        // Room for the labels and tags that `finish` puts in between.
-        let mut code = Vec::with_capacity(count + count / 8 + 16);
+        let mut code = Vec::with_capacity(count);
         let (mut branches, mut special, mut pinned) = (Vec::new(), Vec::new(), None);
-        let mut roles = Roles::new();
+
         // A control word that ends Maxwell code is no instruction, whatever it looks like.
         let readable = layout
             .first_bare()
@@ -271,10 +269,10 @@ impl Lifter {
                 });
                 return code.push(Item::Word(word));
             };
-            match roles.of(&instruction) {
-                Role::Relative => branches.push(at),
+            match Role::of(&instruction) {
+                Role::Branch(_) | Role::Indirect(_) => branches.push(at),
                 Role::Exit | Role::Absolute => special.push(at),
-                Role::Plain | Role::Constant => {}
+                Role::Plain | Role::Constant(..) => {}
             }
             code.push(Item::Line(Line {
                 instruction,
@@ -291,7 +289,7 @@ impl Lifter {
             code,
             branches,
             special,
-            labels: FxHashMap::default(),
+            labels: vec![Label::START; count + 1],
             constant_symbols: FxHashMap::default(),
             tags: spare.map(|(at, bits)| (at, Tag::Spare(bits))).collect(),
             linked: false,
@@ -332,13 +330,15 @@ impl Lifter {
     fn label(&mut self, offset: i64) -> Option<Label> {
         self.position(offset)?;
         let offset = offset as u32;
-        Some(*self.labels.entry(offset).or_insert_with(|| {
-            self.function.add_label(LabelName {
+        let label = &mut self.labels[offset as usize >> self.layout.framing.word_size().ilog2()];
+        if *label == Label::START {
+            *label = self.function.add_label(LabelName {
                 origin: Some(offset),
                 skips_control_word: self.layout.follows_control_word(offset),
                 ..LabelName::default()
-            })
-        }))
+            });
+        }
+        Some(*label)
     }
 
     /// A label for the rest of the file to follow. The start and the end need none.
@@ -358,46 +358,73 @@ impl Lifter {
 
     /// Makes the target of the branch at `at` a label, and returns its position.
     fn label_branch(&mut self, at: usize) -> Option<usize> {
-        let instruction = *self.instruction(at)?;
-        let number = trace::number(&instruction, NumberKind::Branch)?;
-        let offset = instruction.branch_target(self.address(at) as u64)? as i64;
+        let target = Relative::of(self.instruction(at)?).filter(|target| target.origin == 0)?;
+        let offset = self.address(at).wrapping_add(target.distance);
         let label = self.label(offset)?;
-        self.refer(at, number.id, label);
+        self.refer(at, target.id, label);
         self.position(offset)
     }
 
-    /// Puts the labels and tags between the instructions.
-    fn finish(mut self) -> Function {
-        let layout = self.layout;
-        let tail = layout.first_bare().filter(|&at| at > 0);
-        let tail = tail.map(|at| (at, self.function.new_label()));
-        self.function.bare = layout
-            .first_bare()
-            .map(|_| tail.map_or(Label::START, |tail| tail.1));
-        let labels = self.labels.into_iter().filter_map(|(offset, label)| {
-            Some((layout.index(offset.into())?, 2 + offset, Item::Label(label)))
-        });
-        let mut extra: Vec<_> = self
-            .tags
-            .into_iter()
-            .map(|(at, tag)| (at + 1, 0, tag.into()))
-            .chain(tail.map(|(at, label)| (at, 1, Item::Label(label))))
-            .chain(labels)
+    fn finish(mut self) -> Lifted {
+        let (layout, word) = (self.layout, self.layout.framing.word_size());
+        let placed = self
+            .labels
+            .iter()
+            .enumerate()
+            .filter(|(_, label)| **label != Label::START);
+        let mut labels: Vec<_> = placed
+            .filter_map(|(index, &label)| Some((layout.index((index * word) as i64)?, label)))
             .collect();
-        extra.sort_by_key(|&(at, order, _)| (at, order));
-        // From the back, so that each instruction moves once and no second list is needed.
-        let mut end = self.code.len();
-        self.code.resize(end + extra.len(), Item::Word(0));
-        while let Some((at, _, item)) = extra.pop() {
-            let shift = extra.len() + 1;
-            (at..end)
-                .rev()
-                .for_each(|from| self.code.swap(from, from + shift));
-            self.code[at + shift - 1] = item;
-            end = at;
+        self.function.bare = layout.first_bare().map(|at| match at {
+            0 => Label::START,
+            _ => {
+                let label = self.function.new_label();
+                labels.insert(labels.partition_point(|other| other.0 < at), (at, label));
+                label
+            }
+        });
+        self.tags.sort_by_key(|tag| tag.0);
+        Lifted {
+            function: self.function,
+            layout,
+            code: self.code,
+            labels,
+            tags: self.tags,
         }
+    }
+}
+
+/// A decoded function whose labels and tags stand beside its instructions, and not yet between them.
+pub(crate) struct Lifted {
+    /// All but its body.
+    pub function: Function,
+    pub layout: Layout,
+    /// One item for each word.
+    pub code: Vec<Item>,
+    /// Each with the position of its instruction, in order.
+    pub labels: Vec<(usize, Label)>,
+    pub tags: Vec<(usize, Tag)>,
+}
+
+impl Lifted {
+    fn into_function(self) -> Function {
+        let mut body = Vec::with_capacity(self.code.len() + self.labels.len() + self.tags.len());
+        let (mut labels, mut tags) = (
+            self.labels.into_iter().peekable(),
+            self.tags.into_iter().peekable(),
+        );
+        for (at, item) in self.code.into_iter().enumerate() {
+            while let Some((_, label)) = labels.next_if(|label| label.0 == at) {
+                body.push(Item::Label(label));
+            }
+            body.push(item);
+            while let Some((_, tag)) = tags.next_if(|tag| tag.0 == at) {
+                body.push(tag.into());
+            }
+        }
+        body.extend(labels.map(|(_, label)| Item::Label(label)));
         Function {
-            body: self.code,
+            body,
             ..self.function
         }
     }

@@ -17,7 +17,7 @@ mod skeleton;
 use std::borrow::Cow;
 
 use gpuasm_elf::{Elf, consts};
-use gpuasm_sass::Target;
+
 use gpuasm_syntax::{Diagnostic, Result, Span};
 use rustc_hash::FxHashMap;
 
@@ -77,16 +77,11 @@ pub(crate) fn encode_all(program: &Program) -> Result<Vec<Encoded>, Vec<Diagnost
         if complete::is_open(&function) {
             complete::function(program.target, function.to_mut(), false)?;
         }
-        encode_complete(program.target, function)
+        if !returns::agree(program.target, &function) {
+            returns::equalise(program.target, function.to_mut())?;
+        }
+        encode::function(program.target, &function)
     })
-}
-
-/// Encodes a function that leaves nothing open.
-pub(crate) fn encode_complete(target: Target, mut function: Cow<Function>) -> Result<Encoded> {
-    if !returns::agree(target, &function) {
-        returns::equalise(target, function.to_mut())?;
-    }
-    encode::function(target, &function)
 }
 
 /// The file of a whole program, given the `code` of its functions. Their bodies are not looked at.

@@ -1,10 +1,11 @@
 //! Operands that are addresses: they become references to labels, or relocations.
 
-use gpuasm_sass::{Number, NumberKind};
+use gpuasm_sass::NumberKind;
 use gpuasm_syntax::{Diagnostic, Result, Scope, Value};
 
 use super::body::Body;
 use crate::format::relocation::{self, Half};
+use crate::forms::Relative;
 use crate::{Addend, Label, Line, Relocation, Space, SymbolRef, trace};
 
 /// Stands for an address that is filled in later. It fits every field that can hold one, and shows
@@ -37,7 +38,7 @@ pub fn settle(
     scope: Scope,
 ) -> Result<Option<Relocation>> {
     let instruction = line.instruction;
-    let branch = trace::relative_number(&instruction);
+    let branch = Relative::of(&instruction);
     let holding = |value| {
         let number = instruction
             .numbers()
@@ -67,9 +68,7 @@ pub fn settle(
                     Some(branch) => point(line, branch, label, offset - i64::from(body.offset)),
                     None => line.reference = Some((holding(offset)?.id, label)),
                 },
-                Err(_)
-                    if body.globals.raw
-                        && branch.is_none_or(|branch| branch.kind == NumberKind::Branch) => {}
+                Err(_) if body.globals.raw && branch.is_none_or(|branch| branch.origin == 0) => {}
                 Err(error) => return Err(error),
             }
             return Ok(None);
@@ -148,12 +147,9 @@ pub fn settle(
 }
 
 /// Makes the relative `number` of `line` refer to `label`, which is `distance` bytes away.
-fn point(line: &mut Line, number: Number, label: Label, distance: i64) {
+fn point(line: &mut Line, number: Relative, label: Label, distance: i64) {
     line.reference = Some((number.id, label));
-    let pointed = line.instruction.with_number(
-        number.id,
-        distance - trace::origin_of(&line.instruction, number),
-    );
+    let pointed = number.pointed(line.instruction, distance);
     // Keeps the form, and so the meaning of the id, where a zero would be left out of the text.
     line.instruction = pointed
         .filter(|pointed| pointed.form() == line.instruction.form())

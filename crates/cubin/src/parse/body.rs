@@ -1,6 +1,6 @@
 //! The second pass over a function: instructions, tags and attributes.
 
-use gpuasm_sass::Framing;
+use gpuasm_sass::{Framing, Statement};
 use gpuasm_syntax::limits::MAX_ERRORS;
 use gpuasm_syntax::{Diagnostic, Place, Result, Scope, Symbols, Term, unescape_name};
 
@@ -11,7 +11,9 @@ use super::operands::{self, Globals};
 use crate::format::attribute::{self, id};
 use crate::format::{launch, relocation};
 use crate::program::LabelName;
-use crate::{Addend, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, complete};
+use crate::{
+    Addend, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, complete, returns,
+};
 
 /// Parses and completes a function. Returns it with its warnings.
 pub fn function<'a>(
@@ -27,6 +29,8 @@ pub fn function<'a>(
         count: 0,
         offset: 0,
         unplaced: Vec::new(),
+        is_open: false,
+        has_returns: false,
         draft,
         globals,
     };
@@ -37,9 +41,11 @@ pub fn function<'a>(
             section: body.draft.number,
             offset: body.offset.into(),
         });
-        errors.extend(body.entry(&entry, scope).err());
-        if errors.len() >= MAX_ERRORS {
-            break;
+        if let Err(error) = body.entry(&entry, scope) {
+            errors.push(error);
+            if errors.len() >= MAX_ERRORS {
+                break;
+            }
         }
         if matches!(entry.kind, Kind::Instruction | Kind::Word) {
             body.count += 1;
@@ -58,13 +64,32 @@ pub struct Body<'g, 'a> {
     /// The instructions before the statement that is being parsed, and the address of the next.
     pub count: usize,
     pub offset: u32,
+    /// Whether a line leaves something to be filled in.
+    pub is_open: bool,
+    /// Whether a line has a `.return` tag.
+    has_returns: bool,
     /// Labels for addresses that were written as a sum, with their positions.
     unplaced: Vec<(usize, Label)>,
 }
 
 impl<'a> Body<'_, 'a> {
+    /// The line that the next instruction is.
+    #[inline]
+    pub fn line(&mut self, statement: Statement, text: &str) -> Line {
+        // Bare code has no room for a computed control code.
+        let has_control = statement.has_control || !self.draft.layout.keeps_control(self.count);
+        self.is_open |= !has_control;
+        Line {
+            instruction: statement.instruction,
+            has_control,
+            reference: None,
+            span: text.into(),
+        }
+    }
+
     #[inline]
     fn entry(&mut self, entry: &Entry<'a>, scope: Scope<'_, 'a>) -> Result<()> {
+        self.has_returns |= matches!(entry.kind, Kind::Return);
         let arguments = || Arguments::new(entry.text, scope);
         let item = match entry.kind {
             Kind::Instruction => return operands::instruction(self, entry.text, scope),
@@ -101,6 +126,12 @@ impl<'a> Body<'_, 'a> {
                 entry.text,
             )?))
             .into(),
+            Kind::Targets
+                if let Some((id, _)) = scope.placed_label(entry.text)
+                    && let Some(label) = self.draft.label_of(id) =>
+            {
+                Tag::Targets(vec![label]).into()
+            }
             Kind::Targets => {
                 let (mut arguments, mut targets) = (arguments(), Vec::new());
                 while !arguments.cursor.is_empty() {
@@ -152,8 +183,11 @@ impl<'a> Body<'_, 'a> {
             {
                 return Ok(Label::START);
             }
-            Term::Label(id) if value.number == 0 && self.draft.labels.contains_key(&id) => {
-                return Ok(self.draft.labels[&id]);
+            Term::Label(id)
+                if value.number == 0
+                    && let Some(label) = self.draft.label_of(id) =>
+            {
+                return Ok(label);
             }
             _ => {}
         }
@@ -257,6 +291,8 @@ impl<'a> Body<'_, 'a> {
             globals,
             items,
             mut unplaced,
+            is_open,
+            has_returns,
             ..
         } = self;
         function.body = items;
@@ -278,7 +314,9 @@ impl<'a> Body<'_, 'a> {
                 .extend(unplaced.map(|(_, label)| Item::Label(label)));
         }
 
-        crate::returns::equalise(target, &mut function)?;
+        if has_returns {
+            returns::equalise(target, &mut function)?;
+        }
         // The count that the disassembler wrote gives way to one that was added.
         let original = function
             .original
@@ -300,8 +338,15 @@ impl<'a> Body<'_, 'a> {
             ));
         }
         function.registers = first.map(|count| count.0).or(original);
-        let computed = complete::function(target, &mut function, globals.raw)?;
+        let mut computed = Vec::new();
+        if is_open || function.original.is_none() {
+            computed = complete::function(target, &mut function, globals.raw)?;
+        }
         let warnings = crate::analysis::warnings(target, &function, &computed, check, globals.raw)?;
+        // The control codes may have taken NOPs between a LEPC and its return address.
+        if has_returns && !returns::agree(target, &function) {
+            returns::equalise(target, &mut function)?;
+        }
         Ok((function, warnings))
     }
 }

@@ -96,7 +96,8 @@ pub struct Draft<'a> {
     /// The section of its labels' places.
     pub number: u32,
     pub entries: Vec<Entry<'a>>,
-    pub labels: FxHashMap<LabelId, Label>,
+    /// The reader's first label in it, and what that and those after it are here.
+    labels: (usize, Vec<Option<Label>>),
     pub names: FxHashMap<&'a str, Declared>,
     /// The values of `.regcount`.
     pub counts: Vec<(u32, &'a str)>,
@@ -225,9 +226,21 @@ impl<'a> Draft<'a> {
             symbol,
             comment: None,
         });
-        self.labels.insert(id, label);
+        let (first, labels) = &mut self.labels;
+        if labels.is_empty() {
+            *first = id.index();
+        }
+        labels.resize(id.index() - *first, None);
+        labels.push(Some(label));
         reader.symbols_mut().place(id, self.number, offset.into());
         label
+    }
+
+    /// The label that `id` is, if this function defines it.
+    #[inline]
+    pub fn label_of(&self, id: LabelId) -> Option<Label> {
+        let (first, labels) = &self.labels;
+        *labels.get(id.index().checked_sub(*first)?)?
     }
 
     pub fn label(&mut self, name: &'a str, id: LabelId, reader: &mut Reader) -> Result<()> {

@@ -70,14 +70,17 @@ pub fn program<T: Send>(
         container: None,
     };
     let mut errors = Vec::new();
-    while errors.len() < MAX_ERRORS {
-        match parser.reader.next_statement().transpose() {
-            Some(statement) => errors.extend(
-                statement
-                    .and_then(|statement| parser.statement(statement))
-                    .err(),
-            ),
-            None => break,
+    loop {
+        let outcome = match parser.reader.next_statement() {
+            Ok(Some(statement)) => parser.statement(statement),
+            Ok(None) => break,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = outcome {
+            errors.push(error);
+            if errors.len() >= MAX_ERRORS {
+                break;
+            }
         }
     }
     if !errors.is_empty() {

@@ -2,7 +2,7 @@
 
 use gpuasm_sass::{Named, Names};
 use gpuasm_sass_hazards::StandIns;
-use gpuasm_syntax::{Diagnostic, Result, Scope, Term, is_name_byte, unescape_name};
+use gpuasm_syntax::{Diagnostic, Result, Scope, Term, Value, is_name_byte, unescape_name};
 use rustc_hash::FxHashMap;
 
 use super::addresses::{PLACEHOLDER, Pending, settle};
@@ -13,7 +13,7 @@ use crate::complete::{PLACEHOLDER_DESCRIPTOR, USUAL_DESCRIPTOR};
 use crate::format::launch;
 use crate::format::relocation::Half;
 use crate::link::{dynamic_shared_symbol, shared_symbol};
-use crate::{Function, Item, Line, Program, Space, Tag};
+use crate::{Function, Item, Program, Space, Tag};
 
 /// What all functions of a source share.
 pub struct Globals {
@@ -92,7 +92,9 @@ struct Resolver<'r, 's, 'a> {
     line: &'a str,
     pending: Option<(&'a str, Pending<'a>)>,
     wants_descriptor: bool,
-    stand_ins: StandIns<'a>,
+    stand_ins: Option<StandIns<'a>>,
+    /// Whether the instruction parser has asked for anything.
+    is_used: bool,
     /// Why an expression had no value, which may not be what the line got wrong.
     error: Option<Diagnostic>,
     /// A mistake that is certain.
@@ -173,6 +175,19 @@ impl<'a> Resolver<'_, '_, 'a> {
     }
 
     fn evaluate(&mut self, text: &'a str) -> Result<i64> {
+        // Nearly all that disassembled code leaves to this is the name of a label.
+        if text.starts_with(".L_")
+            && let Some((id, place)) = self.scope.placed_label(text)
+        {
+            let offset = place.offset as i64;
+            let value = Value {
+                number: 0,
+                symbol: Some(Term::Label(id)),
+                minus: None,
+                modifier: None,
+            };
+            return self.wait(text, Pending::Code(value, offset), offset);
+        }
         let after = |prefix: &str| {
             text.get(..prefix.len())
                 .filter(|start| start.eq_ignore_ascii_case(prefix))
@@ -266,6 +281,7 @@ impl<'a> Resolver<'_, '_, 'a> {
 
 impl Names for Resolver<'_, '_, '_> {
     fn value(&mut self, expression: &str) -> Result<i64, String> {
+        self.is_used = true;
         let text = self
             .in_line(expression)
             .ok_or("this cannot be an expression")?;
@@ -274,6 +290,7 @@ impl Names for Resolver<'_, '_, '_> {
     }
 
     fn operand(&mut self, name: &str) -> Option<Named> {
+        self.is_used = true;
         let function = &self.draft.function;
         let text = self.in_line(name)?;
         let part = self
@@ -283,6 +300,7 @@ impl Names for Resolver<'_, '_, '_> {
         if let Ok(Some((register, part))) = part {
             return self
                 .stand_ins
+                .get_or_insert_with(|| StandIns::new(self.line))
                 .register(function.named[register as usize].file, register, part)
                 .map(Named::Register);
         }
@@ -312,7 +330,7 @@ impl Names for Resolver<'_, '_, '_> {
     }
 
     fn descriptor(&mut self) -> Result<u8, String> {
-        self.wants_descriptor = !self.globals.raw;
+        (self.is_used, self.wants_descriptor) = (true, !self.globals.raw);
         Ok(if self.globals.raw {
             USUAL_DESCRIPTOR
         } else {
@@ -331,14 +349,24 @@ pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> 
         line: text,
         pending: None,
         wants_descriptor: false,
-        stand_ins: StandIns::new(text),
+        stand_ins: None,
         error: None,
         mistake: None,
+        is_used: false,
     };
     let parsed = body
         .draft
         .target
         .parse(text, body.offset.into(), &mut resolver);
+    if !resolver.is_used
+        && let Ok(statement) = parsed
+    {
+        // It holds nothing, so there is nothing to drop.
+        std::mem::forget(resolver);
+        let line = body.line(statement, text);
+        body.items.push(Item::Line(line));
+        return Ok(());
+    }
     if let Some(mistake) = resolver.mistake {
         return Err(mistake);
     }
@@ -368,28 +396,25 @@ pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> 
         stand_ins,
         ..
     } = resolver;
-    let mut line = Line {
-        instruction: statement.instruction,
-        // Bare code has no room for a computed one.
-        has_control: statement.has_control || !body.draft.layout.keeps_control(body.count),
-        reference: None,
-        span: text.into(),
+    let mut line = body.line(statement, text);
+    let relocation = match pending {
+        Some((text, pending)) => settle(body, &mut line, text, pending, undefined, scope)?,
+        None => None,
     };
-    let relocation = pending
-        .map(|(text, pending)| settle(body, &mut line, text, pending, undefined, scope))
-        .transpose()?
-        .flatten();
-    let named = || stand_ins.bindings(&line.instruction);
-    named().try_for_each(|binding| {
-        require_room(&body.draft.function, &line.instruction, binding, text)
-    })?;
     body.items.push(Item::Line(line));
-    body.items
-        .extend(relocation.map(|relocation| Tag::Relocation(relocation).into()));
-    body.items
-        .extend(named().map(|binding| Tag::Named(binding).into()));
+    if let Some(relocation) = relocation {
+        body.items.push(Tag::Relocation(relocation).into());
+    }
+    if let Some(stand_ins) = stand_ins {
+        for binding in stand_ins.bindings(&line.instruction) {
+            require_room(&body.draft.function, &line.instruction, binding, text)?;
+            body.items.push(Tag::Named(binding).into());
+        }
+        body.is_open = true;
+    }
     if wants_descriptor {
         body.items.push(Tag::DefaultDescriptor.into());
+        body.is_open = true;
     }
     Ok(())
 }

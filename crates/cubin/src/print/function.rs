@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gpuasm_sass::{Framing, NumberKind, Target};
+use gpuasm_sass::{Framing, Instruction, OperandId, Target};
 use gpuasm_syntax::{data, write_name, write_string};
 
 use rustc_hash::FxHashSet;
@@ -12,8 +12,9 @@ use crate::demangle::demangle;
 use crate::format::attribute::{self, Format};
 use crate::format::launch;
 use crate::format::relocation::{self, Half};
-use crate::forms::{Role, Roles};
+use crate::forms::Role;
 use crate::layout::Layout;
+use crate::lift::Lifted;
 use crate::{
     Addend, Attribute, Data, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, trace,
 };
@@ -23,9 +24,15 @@ const USUAL_LINE: usize = 72;
 
 const BARE: &[u8] = b"\n  .bare  // no control words from here on";
 
+/// Appends the hexadecimal digits of `value`, with no zeros before them.
+#[inline]
+fn push_short_hex(value: u32, out: &mut Vec<u8>) {
+    push_hex(value.into(), (value | 1).ilog2() as usize / 4 + 1, out);
+}
+
 /// Writes a `.kernel` or `.function` block.
-pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
-    let mut printer = Printer::new(target, function);
+pub fn write(target: Target, lifted: &Lifted, out: &mut Vec<u8>) {
+    let (mut printer, function) = (Printer::new(target, lifted), &lifted.function);
     out.push(b'\n');
     if let Some(declaration) = demangle(&function.name) {
         push_comment(&declaration, out);
@@ -42,8 +49,8 @@ pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
     if function.bare == Some(Label::START) {
         out.extend(BARE);
     }
-    out.reserve(function.body.len() * USUAL_LINE);
-    printer.items(&function.body, out);
+    out.reserve(lifted.code.len() * USUAL_LINE);
+    printer.code(&lifted.code, out);
     if let Some(constants) = &function.constants {
         printer.constants(constants, out);
     }
@@ -77,16 +84,16 @@ pub fn write(target: Target, function: &Function, out: &mut Vec<u8>) {
 }
 
 /// Writes the code alone.
-pub fn write_raw(target: Target, function: &Function, out: &mut dyn io::Write) -> io::Result<()> {
-    let mut printer = Printer::new(target, function);
+pub fn write_raw(target: Target, lifted: &Lifted, out: &mut dyn io::Write) -> io::Result<()> {
+    let (mut printer, function) = (Printer::new(target, lifted), &lifted.function);
     // For sm_30 the first line says so, by having no scheduling byte.
     if function.bare == Some(Label::START) && target.framing() != Framing::Schi {
         out.write_all(BARE)?;
     }
     let mut text = Vec::new();
-    for items in function.body.chunks(1024) {
+    for items in lifted.code.chunks(1024) {
         text.clear();
-        printer.items(items, &mut text);
+        printer.code(items, &mut text);
         out.write_all(&text)?;
     }
     writeln!(out)
@@ -100,7 +107,9 @@ struct Printer<'f> {
     /// The instructions so far.
     count: usize,
     parameter_base: u32,
-    roles: Roles,
+    /// The labels and the tags that are still to come.
+    labels: &'f [(usize, Label)],
+    tags: &'f [(usize, Tag)],
     /// The labels that are named after a symbol.
     symbols: FxHashSet<&'f [u8]>,
     scratch: Vec<u8>,
@@ -109,15 +118,17 @@ struct Printer<'f> {
 }
 
 impl<'f> Printer<'f> {
-    fn new(target: Target, function: &'f Function) -> Self {
+    fn new(target: Target, lifted: &'f Lifted) -> Self {
+        let function = &lifted.function;
         let parameter_base = function.parameter_base(target);
         Printer {
             target,
             function,
-            layout: Layout::of_function(target, function),
+            layout: lifted.layout,
             count: 0,
             parameter_base,
-            roles: Roles::new(),
+            labels: &lifted.labels,
+            tags: &lifted.tags,
             symbols: function
                 .labels
                 .iter()
@@ -179,50 +190,62 @@ impl<'f> Printer<'f> {
             (Some(symbol), _) => write_name(symbol, out),
             (None, Some(origin)) => {
                 out.extend_from_slice(b".L_");
-                push_hex(origin.into(), (origin | 1).ilog2() as usize / 4 + 1, out);
+                push_short_hex(origin, out);
             }
             (None, None) => put!(out, ".Lpc{}", label.index()),
         }
     }
 
-    fn items(&mut self, mut items: &[Item], out: &mut Vec<u8>) {
-        while let Some((item, rest)) = items.split_first() {
-            items = rest;
+    /// Writes the next instructions, and the labels up to their end.
+    fn code(&mut self, items: &[Item], out: &mut Vec<u8>) {
+        self.definitions(out);
+        for item in items {
+            out.extend_from_slice(b"\n  ");
             match item {
-                Item::Label(label) if Some(*label) == self.function.bare => out.extend(BARE),
-                Item::Label(label) => self.definition(*label, out),
-                Item::Word(word) => {
-                    out.extend_from_slice(b"\n  ");
-                    match self.layout.keeps_control(self.count) {
-                        true => self.layout.framing.write_inst(*word, out),
-                        false => Framing::BARE.write_inst((*word as u64).into(), out),
-                    }
-                    self.count += 1;
-                }
                 Item::Line(line) => {
-                    out.extend_from_slice(b"\n  ");
-                    let start = out.len();
                     self.line(line, out);
-                    self.lost_label |=
-                        line.reference.is_some() && out[start..].starts_with(b".inst");
-                    let parameter = self.parameter(line);
-                    while let [Item::Tag(tag), rest @ ..] = items {
-                        items = rest;
-                        if !matches!(&**tag, Tag::Relocation(relocation) if self.inline_relocation(line, relocation, out))
-                        {
-                            self.tag(tag, out);
-                        }
+                    self.tags(Some(line), out);
+                    if let Role::Constant(bank, offset) = Role::of(&line.instruction) {
+                        self.name_parameter(&line.instruction, bank, offset, out);
                     }
-                    if let Some((index, offset)) = parameter {
-                        out.extend(b"  // ");
-                        out.extend(self.function.parameters[index].name.as_bytes());
-                        if offset > 0 {
-                            put!(out, "+{offset:#x}");
-                        }
-                    }
-                    self.count += 1;
                 }
-                Item::Tag(tag) => self.tag(tag, out),
+                _ => {
+                    let word = item.word().unwrap_or_default();
+                    match self.layout.keeps_control(self.count) {
+                        true => self.layout.framing.write_inst(word, out),
+                        false => Framing::BARE.write_inst((word as u64).into(), out),
+                    }
+                    self.tags(None, out);
+                }
+            }
+            self.count += 1;
+            self.definitions(out);
+        }
+    }
+
+    #[inline]
+    fn definitions(&mut self, out: &mut Vec<u8>) {
+        while let [(at, label), rest @ ..] = self.labels
+            && *at == self.count
+        {
+            self.labels = rest;
+            match self.function.bare {
+                Some(bare) if bare == *label => out.extend(BARE),
+                _ => self.definition(*label, out),
+            }
+        }
+    }
+
+    #[inline]
+    fn tags(&mut self, line: Option<&Line>, out: &mut Vec<u8>) {
+        while let [(at, tag), rest @ ..] = self.tags
+            && *at == self.count
+        {
+            self.tags = rest;
+            match (tag, line) {
+                (Tag::Relocation(relocation), Some(line))
+                    if self.inline_relocation(line, relocation, out) => {}
+                _ => self.tag(tag, out),
             }
         }
     }
@@ -250,12 +273,13 @@ impl<'f> Printer<'f> {
         }
     }
 
+    #[inline]
     fn line(&mut self, line: &Line, out: &mut Vec<u8>) {
         let address = self.layout.address(self.count).into();
         let Some((number, label)) = line.reference else {
             return line.instruction.write_source(address, None, out);
         };
-        let mut name = std::mem::take(&mut self.scratch);
+        let (mut name, start) = (std::mem::take(&mut self.scratch), out.len());
         name.clear();
         self.label(label, &mut name);
         line.instruction.write_source(
@@ -264,28 +288,35 @@ impl<'f> Printer<'f> {
             out,
         );
         self.scratch = name;
+        self.lost_label |= out[start..].starts_with(b".inst");
     }
 
-    /// The parameter that `line` reads, and the offset in it.
-    #[inline]
-    fn parameter(&mut self, line: &Line) -> Option<(usize, u32)> {
-        (self.roles.of(&line.instruction) == Role::Constant).then_some(())?;
-        let mut numbers = line.instruction.numbers();
-        numbers
-            .find(|number| number.kind == NumberKind::Bank)
-            .filter(|bank| bank.value == 0)?;
-        let offset = numbers
-            .find(|number| number.kind == NumberKind::ConstantOffset)?
-            .value;
-        let offset = u32::try_from(offset)
+    /// Appends a comment if the constant that `instruction` reads is in a parameter.
+    fn name_parameter(
+        &self,
+        instruction: &Instruction,
+        bank: OperandId,
+        offset: OperandId,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
+        instruction.number(bank).filter(|&bank| bank == 0)?;
+        let offset = u32::try_from(instruction.number(offset)?)
             .ok()?
             .checked_sub(self.parameter_base)?;
         let parameters = &self.function.parameters;
-        let index = parameters
-            .partition_point(|parameter| parameter.offset <= offset)
-            .checked_sub(1)?;
-        Some((index, offset.checked_sub(parameters[index].offset)?))
-            .filter(|&(_, offset)| offset < parameters[index].size)
+        let parameter = parameters
+            [..parameters.partition_point(|parameter| parameter.offset <= offset)]
+            .last()?;
+        let offset = offset
+            .checked_sub(parameter.offset)
+            .filter(|&offset| offset < parameter.size)?;
+        out.extend_from_slice(b"  // ");
+        out.extend_from_slice(parameter.name.as_bytes());
+        if offset > 0 {
+            out.extend_from_slice(b"+0x");
+            push_short_hex(offset, out);
+        }
+        Some(())
     }
 
     /// Writes a relocation as nvdisasm does, in place of the zero that ends `out`, if it can be.
@@ -340,12 +371,16 @@ impl<'f> Printer<'f> {
                 self.label(*label, out);
             }
             Tag::Listed { attribute, values } => {
-                put!(
-                    out,
-                    " .tag {}",
-                    attribute::list_of(*attribute).map_or("", |list| list.tag)
+                out.extend_from_slice(b" .tag ");
+                out.extend_from_slice(
+                    attribute::list_of(*attribute)
+                        .map_or("", |list| list.tag)
+                        .as_bytes(),
                 );
-                values.iter().for_each(|value| put!(out, ", {value:#x}"));
+                for &value in values {
+                    out.extend_from_slice(b", 0x");
+                    push_short_hex(value, out);
+                }
             }
             Tag::Return(None) => out.extend(b" .return"),
             Tag::Return(Some(label)) => {

@@ -57,9 +57,9 @@ impl Cubin<'_> {
 
 /// Writes source text for bare code.
 pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Result<(), Error> {
-    let function = lift::lift_raw(target, whole_instructions(target, code, b"the code")?);
+    let lifted = lift::lift_raw(target, whole_instructions(target, code, b"the code")?);
     writeln!(out, ".target {target}")?;
-    Ok(function::write_raw(target, &function, out)?)
+    Ok(function::write_raw(target, &lifted, out)?)
 }
 
 /// Makes the text of `count` jobs in parallel and writes it in order, holding little at a time.
@@ -100,11 +100,24 @@ fn in_order(
     Ok(())
 }
 
-/// Appends the low `digits` hexadecimal digits of `value`.
+/// Appends the low 1 to 16 hexadecimal `digits` of `value`.
+#[inline]
 fn push_hex(value: u64, digits: usize, out: &mut Vec<u8>) {
-    let text: [u8; 16] =
-        std::array::from_fn(|index| b"0123456789abcdef"[(value >> (60 - 4 * index)) as usize & 15]);
-    out.extend_from_slice(&text[16 - digits..]);
+    // Spreads eight digits over eight bytes, the first in the highest, and turns them into text.
+    let text = |half: u32| {
+        let mut spread = u64::from(half);
+        spread = (spread | spread << 16) & 0x0000_ffff_0000_ffff;
+        spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
+        spread = (spread | spread << 4) & 0x0f0f_0f0f_0f0f_0f0f;
+        let letters = (spread + 0x0606_0606_0606_0606) >> 4 & 0x0101_0101_0101_0101;
+        (spread + 0x3030_3030_3030_3030 + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
+    };
+    let (value, end) = (value << (64 - 4 * digits), out.len() + digits);
+    out.extend_from_slice(&text((value >> 32) as u32));
+    if digits > 8 {
+        out.extend_from_slice(&text(value as u32));
+    }
+    out.truncate(end);
 }
 
 /// Appends ` // text`, such that no text from a file can end the comment.

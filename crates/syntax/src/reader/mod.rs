@@ -135,6 +135,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next statement, or `None` at the end. After an error, reading can go on.
+    #[inline]
     pub fn next_statement(&mut self) -> Result<Option<Statement<'a>>> {
         loop {
             let text = match std::mem::take(&mut self.after_label) {
@@ -147,6 +148,10 @@ impl<'a> Reader<'a> {
             };
             if !self.outer_frames.is_empty() {
                 self.charge_statement(text)?;
+            }
+            // Only an instruction starts with a control code.
+            if text.starts_with('[') && !self.conditions.skipping() {
+                return Ok(Some(Statement::Instruction(text)));
             }
             if let Some(statement) = self.statement(text)? {
                 return Ok(Some(statement));
