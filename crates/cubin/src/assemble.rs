@@ -62,7 +62,7 @@ pub fn assemble(
     // A function's items are four times its code, so each one's go as soon as they are encoded.
     let encode = |target, function: &mut Function| {
         let encoded = encode::function(target, function);
-        function.body = Vec::new();
+        function.body.clear();
         encoded
     };
     let (program, code, warnings) = read(sources, text, options, false, encode)?;

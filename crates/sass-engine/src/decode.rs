@@ -271,6 +271,15 @@ impl<'a> InstructionSet<'a> {
         (item.kind == kind).then_some(item)
     }
 
+    /// The value of one of its numbers.
+    #[inline]
+    pub fn number(&self, decoded: &Decoded, id: OperandId) -> Option<i64> {
+        Some(
+            self.operand(decoded, id, kind::NUMBER)?
+                .number(decoded.word),
+        )
+    }
+
     /// The instruction with another value for one of its numbers, if that fits.
     pub fn with_number(&self, decoded: &Decoded, id: OperandId, value: i64) -> Option<Decoded> {
         let item = self.operand(decoded, id, kind::NUMBER)?;

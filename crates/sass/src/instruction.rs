@@ -187,7 +187,7 @@ impl Instruction {
     /// The [`Number::value`] of one of its numbers.
     #[inline]
     pub fn number(&self, id: OperandId) -> Option<i64> {
-        Some(self.numbers().find(|number| number.id == id)?.value)
+        self.target.set().number(&self.decoded(), id)
     }
 
     /// The same instruction with another [`Number::value`], if that fits.

@@ -57,7 +57,7 @@ impl Dialect {
     fn statement<'a>(self, rest: &mut &'a str, sources: &'a dyn Store) -> Result<&'a str> {
         let (code, after) = rest.split_at(code_length(rest.as_bytes()));
         *rest = after;
-        if after.starts_with("/*") {
+        if matches!(after.as_bytes(), [b'/', b'*', ..]) {
             return self.join(code, rest, sources);
         }
         self.skip_ending(rest);

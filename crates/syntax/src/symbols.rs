@@ -53,7 +53,23 @@ struct History<'a> {
 /// The labels and numbers that are seen only between two moments.
 struct LabelScope<'a> {
     during: std::ops::Range<Moment>,
-    names: FxHashMap<&'a str, Definition<'a>>,
+    names: FxHashMap<&'a str, Scoped>,
+}
+
+/// What a label scope can define. Compiled code has so many labels that their size matters.
+#[derive(Clone, Copy)]
+enum Scoped {
+    Number(i64),
+    Label(LabelId),
+}
+
+impl From<Scoped> for Definition<'_> {
+    fn from(scoped: Scoped) -> Self {
+        match scoped {
+            Scoped::Number(number) => Definition::Number(number),
+            Scoped::Label(id) => Definition::Label(id),
+        }
+    }
 }
 
 const NEVER: Moment = Moment(u32::MAX);
@@ -178,30 +194,30 @@ impl<'a> Symbols<'a> {
     /// Defines a label in the open scope, or else in the file.
     pub(crate) fn define_scoped_label(&mut self, name: &'a str) -> Result<LabelId> {
         let id = LabelId(self.labels.len() as u32);
-        self.define_in_scope(name, Definition::Label(id))?;
+        self.define_in_scope(name, Scoped::Label(id))?;
         Ok(self.new_label(name))
     }
 
     /// Gives `name` a value in the open label scope, or else in the file.
     pub fn define_scoped_number(&mut self, name: &'a str, number: i64) -> Result<()> {
-        self.define_in_scope(name, Definition::Number(number))
+        self.define_in_scope(name, Scoped::Number(number))
     }
 
-    fn define_in_scope(&mut self, name: &'a str, definition: Definition<'a>) -> Result<()> {
+    fn define_in_scope(&mut self, name: &'a str, definition: Scoped) -> Result<()> {
         let Some(scope) = self
             .scopes
             .last_mut()
             .filter(|scope| scope.during.end == NEVER)
         else {
             self.require_new(name)?;
-            self.define(name, definition);
+            self.define(name, definition.into());
             return Ok(());
         };
         match scope.names.entry(name) {
             Entry::Occupied(first) => return Err(defined_twice(name, first.key())),
             Entry::Vacant(place) => place.insert(definition),
         };
-        self.assignments += u32::from(!matches!(definition, Definition::Label(_)));
+        self.assignments += u32::from(!matches!(definition, Scoped::Label(_)));
         Ok(())
     }
 
@@ -368,7 +384,7 @@ impl<'a> Scope<'_, 'a> {
             .scope_at(self.moment)
             .and_then(|scope| scope.names.get(name))
         {
-            return Some(definition);
+            return Some(definition.into());
         }
         let History { earlier, latest } = self.symbols.named.get(name)?;
         if latest.0 <= self.moment {

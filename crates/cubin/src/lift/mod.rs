@@ -58,7 +58,7 @@ impl Cubin<'_> {
             .functions
             .par_iter()
             .map(|parts| {
-                self.lift(target, parts, &outside)
+                self.lift(target, parts, &outside, Vec::new())
                     .map(Lifted::into_function)
             })
             .collect::<Result<_, _>>()?;
@@ -102,15 +102,16 @@ impl Cubin<'_> {
         outside
     }
 
-    /// Decodes one function.
+    /// Decodes one function. Its instructions take the place of what is in `room`.
     pub(crate) fn lift(
         &self,
         target: Target,
         parts: &Parts,
         outside: &Outside,
+        room: Vec<Item>,
     ) -> Result<Lifted, Error> {
         let code = self.code(target, parts)?;
-        let mut lifter = Lifter::new(target, code, Function::kernel(parts.name(&self.elf)));
+        let mut lifter = Lifter::new(target, code, Function::kernel(parts.name(&self.elf)), room);
         if let Some(reason) = &outside.unreadable {
             lifter.pin(|| reason.clone());
         }
@@ -200,7 +201,7 @@ impl Cubin<'_> {
 
 /// Decodes bare code. Only branch targets become labels.
 pub(crate) fn lift_raw(target: Target, code: &[u8]) -> Lifted {
-    let mut lifter = Lifter::new(target, code, Function::kernel(""));
+    let mut lifter = Lifter::new(target, code, Function::kernel(""), Vec::new());
     for at in std::mem::take(&mut lifter.branches) {
         lifter.label_branch(at);
     }
@@ -251,10 +252,11 @@ struct Lifter {
 }
 
 impl Lifter {
-    fn new(target: Target, bytes: &[u8], function: Function) -> Self {
+    fn new(target: Target, bytes: &[u8], function: Function, mut code: Vec<Item>) -> Self {
         let layout = Layout::of_code(target, bytes);
         let count = bytes.len() / layout.framing.word_size();
-        let mut code = Vec::with_capacity(count);
+        code.clear();
+        code.reserve(count);
         let (mut branches, mut special, mut pinned) = (Vec::new(), Vec::new(), None);
 
         // A control word that ends Maxwell code is no instruction, whatever it looks like.

@@ -15,17 +15,19 @@ use crate::{
     Addend, Function, Item, Label, Line, Relocation, SymbolRef, Tag, Value, complete, returns,
 };
 
-/// Parses and completes a function. Returns it with its warnings.
+/// Parses and completes a function. Returns it with its warnings. `items` is empty, and becomes its body.
 pub fn function<'a>(
     mut draft: Draft<'a>,
+    mut items: Vec<Item>,
     symbols: &Symbols<'a>,
     globals: &Globals,
     check: bool,
 ) -> Result<(Function, Vec<Diagnostic>), Vec<Diagnostic>> {
     let entries = std::mem::take(&mut draft.entries);
+    items.reserve(entries.len());
     draft.round_shared_memory();
     let mut body = Body {
-        items: Vec::with_capacity(entries.len()),
+        items,
         count: 0,
         offset: 0,
         unplaced: Vec::new(),

@@ -12,6 +12,8 @@ mod operands;
 mod registers;
 mod variables;
 
+use std::sync::{Mutex, PoisonError};
+
 use gpuasm_sass::Target;
 use gpuasm_syntax::limits::{MAX_ERRORS, MAX_FUNCTIONS};
 use gpuasm_syntax::{Diagnostic, Dialect, Place, Reader, Result, Sources, Span, Statement};
@@ -355,10 +357,17 @@ impl<'a> Parser<'_, 'a> {
             self.drafts.iter().map(|draft| &draft.function),
             self.raw,
         );
+        // The room of bodies that `digest` has emptied: fresh pages cost more than filling them does.
+        let spare = Mutex::new(Vec::new());
+        let spare = || spare.lock().unwrap_or_else(PoisonError::into_inner);
         let work = |draft| {
+            let room = spare().pop().unwrap_or_default();
             let (mut function, warnings) =
-                body::function(draft, &symbols, &globals, self.options.check)?;
+                body::function(draft, room, &symbols, &globals, self.options.check)?;
             let digested = digest(program.target, &mut function).map_err(one)?;
+            if function.body.is_empty() {
+                spare().push(std::mem::take(&mut function.body));
+            }
             Ok::<_, Vec<Diagnostic>>((function, digested, warnings))
         };
         let results: Vec<_> = match self.drafts.len() {

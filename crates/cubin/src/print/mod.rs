@@ -27,7 +27,7 @@ use put;
 
 /// The bytes of code that one thread turns into text before the text is written out. Less than
 /// this in all is not worth starting threads for.
-const BATCH: u64 = 1 << 18;
+const BATCH: u64 = 1 << 17;
 
 impl Cubin<'_> {
     /// Writes source text. With no `kernels` it is the whole file, and assembles to the same bytes.
@@ -40,12 +40,10 @@ impl Cubin<'_> {
         let outside = self.outside();
         writeln!(out, ".target {target}")?;
         let size = |index: usize| self.elf.sections[functions[index].code].size;
-        in_order(functions.len(), size, out, |index, text| {
-            function::write(
-                target,
-                &self.lift(target, functions[index], &outside)?,
-                text,
-            );
+        in_order(functions.len(), size, out, |index, text, room| {
+            let lifted = self.lift(target, functions[index], &outside, std::mem::take(room))?;
+            function::write(target, &lifted, text);
+            *room = lifted.code;
             Ok(())
         })?;
         if kernels.is_empty() {
@@ -63,11 +61,12 @@ pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Res
 }
 
 /// Makes the text of `count` jobs in parallel and writes it in order, holding little at a time.
-fn in_order(
+/// Each thread keeps an `S` from one job to the next.
+fn in_order<S: Clone + Default + Send>(
     count: usize,
     size: impl Fn(usize) -> u64,
     out: &mut dyn Write,
-    make: impl Fn(usize, &mut Vec<u8>) -> Result<(), Error> + Sync,
+    make: impl Fn(usize, &mut Vec<u8>, &mut S) -> Result<(), Error> + Sync,
 ) -> Result<(), Error> {
     let mut batches = Vec::new();
     let (mut start, mut bytes) = (0, 0);
@@ -78,16 +77,16 @@ fn in_order(
             (start, bytes) = (index + 1, 0);
         }
     }
-    let fill = |(text, batch): (&mut Vec<u8>, &std::ops::Range<usize>)| {
+    let fill = |((text, kept), batch): (&mut (Vec<u8>, S), &std::ops::Range<usize>)| {
         text.clear();
-        batch.clone().try_for_each(|index| make(index, text))
+        batch.clone().try_for_each(|index| make(index, text, kept))
     };
     let threads = if batches.len() > 1 {
         rayon::current_num_threads()
     } else {
         1
     };
-    let mut texts = vec![Vec::new(); threads];
+    let mut texts = vec![Default::default(); threads];
     for round in batches.chunks(threads) {
         match round {
             [batch] => fill((&mut texts[0], batch))?,
@@ -95,7 +94,7 @@ fn in_order(
         }
         texts[..round.len()]
             .iter()
-            .try_for_each(|text| out.write_all(text))?;
+            .try_for_each(|(text, _)| out.write_all(text))?;
     }
     Ok(())
 }

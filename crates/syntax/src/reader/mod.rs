@@ -150,7 +150,7 @@ impl<'a> Reader<'a> {
                 self.charge_statement(text)?;
             }
             // Only an instruction starts with a control code.
-            if text.starts_with('[') && !self.conditions.skipping() {
+            if matches!(text.as_bytes(), [b'[', ..]) && !self.conditions.skipping() {
                 return Ok(Some(Statement::Instruction(text)));
             }
             if let Some(statement) = self.statement(text)? {
