@@ -8,8 +8,8 @@ mod kernel;
 mod layout;
 mod passes;
 mod recent;
-mod renew;
 mod short;
+mod target;
 
 use std::borrow::Cow;
 

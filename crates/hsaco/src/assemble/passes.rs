@@ -6,7 +6,7 @@ use gpuasm_syntax::{Diagnostic, Dialect, Error, Reader, Report, Sources, Span, u
 
 use super::graft::Stock;
 use super::short::Placement;
-use super::{Assembler, directives, hazards};
+use super::{Assembler, hazards, target};
 use crate::CodeObject;
 
 /// What [`assemble`] makes.
@@ -228,7 +228,7 @@ pub(super) fn read<'a>(
     assembler.trail = pass.trail.map(Box::new);
     assembler.is_patch = pass.patched_version.is_some();
     assembler.version = pass.patched_version.unwrap_or(assembler.version);
-    if let Some(target) = options.target.or_else(|| directives::first_target(text)) {
+    if let Some(target) = options.target.or_else(|| target::first_target(text)) {
         assembler.set_target(target);
     }
     let mut errors = Vec::new();

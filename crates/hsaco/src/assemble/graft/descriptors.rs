@@ -5,7 +5,7 @@ use gpuasm_syntax::{Diagnostic, Result, unescape_name};
 use rmpv::Value;
 use rustc_hash::FxHashMap;
 
-use super::Assembler;
+use crate::assemble::Assembler;
 use crate::{descriptor, metadata};
 
 type Settings = Vec<(&'static str, u32)>;
