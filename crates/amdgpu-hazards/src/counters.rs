@@ -9,8 +9,8 @@ use crate::model::{Event, Holds, When, bits};
 use crate::waits::{Counter, Waits};
 use crate::{Entry, Finding, Rule};
 
-/// The callers of a subroutine that has more than this many are not told apart.
-const MOST_CALLERS: usize = 128;
+/// Once a subroutine starts with this many events, further callers are not told apart.
+const MOST_TOLD_APART: usize = 1024;
 
 /// An event that may be unfinished, with one run of the registers that it holds.
 #[derive(Clone, Copy)]
@@ -26,6 +26,7 @@ struct Pending {
 }
 
 impl Pending {
+    /// The events of one caller stand together.
     #[inline]
     fn key(&self) -> u64 {
         u64::from(self.resumes_at) << 32
@@ -74,6 +75,25 @@ impl State {
             }
         }
         true
+    }
+
+    /// Adds all of `other`, and tells whether any of it was news.
+    fn merge(&mut self, other: &Self) -> bool {
+        let (mut index, mut has_grown) = (0, false);
+        for new in &other.pending {
+            index += self.pending[index..]
+                .iter()
+                .take_while(|known| known.key() < new.key())
+                .count();
+            let known = self
+                .pending
+                .get(index)
+                .filter(|known| known.key() == new.key());
+            if known.is_none_or(|known| known.younger > new.younger) {
+                has_grown |= self.add(*new);
+            }
+        }
+        has_grown
     }
 
     fn retire(&mut self, is_over: impl Fn(&Pending) -> bool) {
@@ -283,40 +303,40 @@ impl Forward for Analysis<'_> {
             return has_grown;
         }
         into.has_lds_data |= from.has_lds_data;
-        for &pending in &from.pending {
-            let pending = if is_plain {
-                Some(pending)
-            } else {
-                self.across(edge, pending)
-            };
-            has_grown |= pending.is_some_and(|pending| into.add(pending));
+        if is_plain {
+            return into.merge(from) || has_grown;
+        }
+        let (mut rest, has_room) = (&from.pending[..], into.pending.len() < MOST_TOLD_APART);
+        while let Some(&Pending { resumes_at, .. }) = rest.first() {
+            let (group, later) =
+                rest.split_at(rest.partition_point(|pending| pending.resumes_at == resumes_at));
+            rest = later;
+            if let Some(resumes_at) = self.across(edge, resumes_at as usize, has_room) {
+                for &pending in group {
+                    has_grown |= into.add(Pending {
+                        resumes_at: resumes_at as u32,
+                        ..pending
+                    });
+                }
+            }
         }
         has_grown
     }
 }
 
 impl Analysis<'_> {
-    /// What becomes of `pending` on a call or a return. It goes back only to the caller that it came from.
-    fn across(&self, edge: &Edge, pending: Pending) -> Option<Pending> {
-        let (graph, own) = (&self.rules.view.code.graph, pending.resumes_at as usize);
-        let resumes_at = match edge.kind {
-            EdgeKind::Call if own == 0 && graph.predecessors(edge.to).len() <= MOST_CALLERS => {
-                edge.from + 1
-            }
-            EdgeKind::Return if own == edge.to => 0,
+    /// What becomes of [`Pending::resumes_at`] along `edge`. An event goes back only to the caller that it came from.
+    fn across(&self, edge: &Edge, own: usize, has_room: bool) -> Option<usize> {
+        let graph = &self.rules.view.code.graph;
+        match edge.kind {
+            EdgeKind::Call if own == 0 && has_room => Some(edge.from + 1),
+            EdgeKind::Return if own == edge.to => Some(0),
             EdgeKind::Return if own != 0 && graph.range(edge.from).is_empty() => {
-                let is_other_caller = graph
-                    .predecessors(own.min(graph.block_count() - 1))
-                    .iter()
-                    .any(|other| other.from == edge.from);
-                (!is_other_caller).then_some(own)?
+                let mut entries = graph.predecessors(own.min(graph.block_count() - 1)).iter();
+                entries.all(|entry| entry.from != edge.from).then_some(own)
             }
-            _ => own,
-        };
-        Some(Pending {
-            resumes_at: resumes_at as u32,
-            ..pending
-        })
+            _ => Some(own),
+        }
     }
 }
 

@@ -5,6 +5,10 @@ use std::collections::BinaryHeap;
 
 use crate::{Edge, Graph};
 
+/// After this many sweeps, every other one goes backward. Facts that climb a chain of back edges
+/// then do so all at once, and not a block a sweep.
+const FORWARD_SWEEPS: usize = 8;
+
 /// An analysis in the direction of execution.
 pub trait Forward {
     /// What is known at one place. The default is what holds where no path leads.
@@ -32,13 +36,17 @@ pub fn solve<A: Forward>(graph: &Graph, analysis: &mut A, entry: A::State) -> Ve
     }
     // Sweeps in order. What a back edge changes waits for the next sweep, so that many loops in a
     // row cost no more sweeps than one.
-    let mut queue: BinaryHeap<_> = (0..order.len())
-        .map(|rank| Reverse((0usize, rank)))
-        .collect();
+    let is_backward = |sweep: usize| sweep >= FORWARD_SWEEPS && sweep % 2 == 1;
+    let turn = |sweep: usize, rank: usize| if is_backward(sweep) { !rank } else { rank };
+    // The first sweep takes every block, and needs no queue.
+    let (mut first, mut queue) = ((0..order.len()).map(|rank| (0, rank)), BinaryHeap::new());
     let mut queued = vec![true; order.len()];
     let mut state = A::State::default();
-    while let Some(Reverse((sweep, rank))) = queue.pop() {
-        let block = order[rank];
+    while let Some((sweep, now)) = first
+        .next()
+        .or_else(|| queue.pop().map(|Reverse(next)| next))
+    {
+        let block = order[turn(sweep, now)];
         queued[block] = false;
         state.clone_from(&states[block]);
         analysis.run(block, &mut state);
@@ -46,10 +54,13 @@ pub fn solve<A: Forward>(graph: &Graph, analysis: &mut A, entry: A::State) -> Ve
             if analysis.join(edge, &state, &mut states[edge.to])
                 && !std::mem::replace(&mut queued[edge.to], true)
             {
-                queue.push(Reverse((
-                    sweep + usize::from(ranks[edge.to] <= rank),
-                    ranks[edge.to],
-                )));
+                let rank = ranks[edge.to];
+                let sweep = if turn(sweep, rank) <= now {
+                    sweep + 1
+                } else {
+                    sweep
+                };
+                queue.push(Reverse((sweep, turn(sweep, rank))));
             }
         }
     }

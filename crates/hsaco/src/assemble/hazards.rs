@@ -288,16 +288,17 @@ impl<'a> Outline<'a> {
     fn jumps(&self, kernel: &Kernel, start: Place) -> Vec<Jump> {
         let step = |at: usize| self.step(start, kernel.offsets()[at]);
         // Padding comes and goes as the code moves, so a jump to it counts as one to what follows.
-        let is_padding = |at: usize| {
-            step(at).is_some_and(|(step, _)| {
-                step.text.starts_with('.') && step.text.to_ascii_lowercase().contains("align")
-            })
+        let is_padding = |step: &Step| {
+            step.text.starts_with('.') && step.text.to_ascii_lowercase().contains("align")
         };
-        let jumps = kernel.jumps().filter_map(|(from, to)| {
-            step(from).zip(step(
-                (to..kernel.offsets().len()).find(|&at| !is_padding(at))?,
-            ))
-        });
+        let beyond_padding = |(step, is_start): (&Step<'a>, bool)| {
+            let index = self.steps.element_offset(step)?;
+            let next = self.steps[index..].iter().find(|step| !is_padding(step))?;
+            Some((next, is_start || is_padding(step)))
+        };
+        let jumps = kernel
+            .jumps()
+            .filter_map(|(from, to)| step(from).zip(beyond_padding(step(to)?)));
         jumps
             .map(|((from, _), (to, is_start))| {
                 (from.number, 2 * to.number + usize::from(!is_start))
