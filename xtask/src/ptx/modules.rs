@@ -32,7 +32,7 @@ pub fn compile(text: &str, target: Target) -> Result<Vec<u8>> {
 /// The PTX modules that cuobjdump finds in a library.
 pub fn ptx_files(library: &Library) -> Result<Vec<PathBuf>> {
     cache::files_in(&cache::folder(&format!("ptx/{}", library.name), |empty| {
-        let mut cuobjdump = nvidia::command("cuobjdump", nvidia::NEWEST)?;
+        let mut cuobjdump = nvidia::command("cuobjdump", library.tools)?;
         cuobjdump.args(["-xptx", "all"]).arg(library.path()?);
         process::output(cuobjdump.current_dir(empty)).map(drop)
     })?)

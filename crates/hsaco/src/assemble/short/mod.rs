@@ -17,6 +17,7 @@ use std::ops::Range;
 use gpuasm_amdgpu::{Demands, Encoded, NamedRegister, Names, Target};
 use gpuasm_elf::consts;
 use gpuasm_syntax::arguments::Arguments;
+use gpuasm_syntax::limits::MAX_FUNCTIONS;
 use gpuasm_syntax::{Diagnostic, Place, Result, Scope};
 
 pub use self::allocate::Placement;
@@ -147,6 +148,11 @@ impl<'a> Assembler<'a> {
     pub(super) fn open_kernel(&mut self, opener: &'a str, name: &'a str) -> Result<()> {
         self.require_closed_kernel()
             .inspect_err(|_| self.reader.stop())?;
+        if self.shorts.closed.len() == MAX_FUNCTIONS {
+            self.reader.stop();
+            let message = format!("the source passes the limit of {MAX_FUNCTIONS} functions");
+            return Err(Diagnostic::error(opener, message));
+        }
         let descriptor = self.new_descriptor(opener, name)?;
         let placement = match self.shorts.placements {
             [] => None,
