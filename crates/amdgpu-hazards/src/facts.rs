@@ -102,6 +102,8 @@ flags! {
         ODD_OFFSET = "odd-offset" 9,
         /// It writes a register that another of its operands reads.
         OWN_SOURCE = "own-source" 10,
+        /// It gets STATUS or, on gfx12, STATE_PRIV.
+        GETS_STATUS = "gets-status" 11,
         WRITES_SCALAR = "writes-scalar" 12,
         /// It reads `src_lds_direct`.
         LDS_OPERAND = "lds-operand" 13,
@@ -147,6 +149,8 @@ const WORD_0: u32 = 4;
 const DWORD: u32 = 6;
 const DEALLOC_VGPRS: u32 = 3;
 const MODE: u32 = 1;
+const STATUS: u32 = 2;
+const STATE_PRIV: u32 = 4;
 const TRAP_STATUS: u32 = 3;
 const VSKIP_BIT: u32 = 28;
 
@@ -315,7 +319,13 @@ pub fn list_uses(instruction: &Instruction, mode: u8, uses: &mut Vec<Use>, facts
 pub fn setting(instruction: &Instruction, facts: &mut Facts) -> Option<Use> {
     let field = instruction.immediate().unwrap_or(0);
     let (number, tags) = match instruction.mnemonic() {
-        "s_getreg_b32" => (field & 63, Tags::READ),
+        "s_getreg_b32" => {
+            facts.add(
+                Facts::GETS_STATUS,
+                matches!(field & 63, STATUS | STATE_PRIV),
+            );
+            (field & 63, Tags::READ)
+        }
         "s_setreg_b32" | "s_setreg_imm32_b32" => {
             let (offset, size) = (field >> 6 & 31, (field >> 11) + 1);
             let sets_vskip = size < 32 && (offset..offset + size).contains(&VSKIP_BIT);

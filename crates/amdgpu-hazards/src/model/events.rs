@@ -58,6 +58,7 @@ impl Events {
     pub fn new(target: Target, classes: &mut Classes) -> Self {
         let (mut all, mut names, mut groups) = (Self::default(), Vec::new(), Vec::new());
         read_lines(include_str!("../../rules/counters.txt"), target, |line| {
+            let line = Some(line).filter(|line| !line.source.is_empty())?;
             if line.text.starts_with("before ") {
                 return all.read_fence(line, classes);
             }

@@ -32,7 +32,7 @@ fn read_lines(file: &'static str, target: Target, mut read: impl FnMut(Line) -> 
     for text in file.lines() {
         if let Some(condition) = text.strip_prefix("on ") {
             let mut sets = 0;
-            holds = true;
+            (holds, source) = (true, "");
             for word in condition.split(' ') {
                 match word {
                     "xnack" => holds &= target.xnack == Some(true),

@@ -40,8 +40,8 @@ pub struct Outline<'a> {
     output: Output,
     /// The index, the name and the size of each section that has code.
     sections: Vec<(u32, Vec<u8>, usize)>,
-    /// The name in each `.amdhsa_kernel`, and its count of vector registers.
-    kernels: FxHashMap<&'a str, Option<u32>>,
+    /// The name in each `.amdhsa_kernel`, and its counts of vector and of scalar registers.
+    kernels: FxHashMap<&'a str, [Option<u32>; 2]>,
     /// For a patch, where each of its functions starts. The output's others are not its concern.
     patched: Option<FxHashMap<Cow<'a, [u8]>, Place>>,
     /// In the order of their places.
@@ -168,7 +168,13 @@ impl<'a> Assembler<'a> {
             kernels: self
                 .kernels
                 .iter()
-                .map(|kernel| (kernel.name, self.declared(kernel, "next_free_vgpr")))
+                .map(|kernel| {
+                    (
+                        kernel.name,
+                        ["next_free_vgpr", "next_free_sgpr"]
+                            .map(|name| self.declared(kernel, name)),
+                    )
+                })
                 .collect(),
             patched: self.is_patch.then(|| {
                 let functions = self.functions().into_iter();
@@ -226,7 +232,7 @@ impl<'a> Outline<'a> {
         for mut function in object.functions_for(target).map_err(unreadable)? {
             let name = std::str::from_utf8(function.name).unwrap_or_default();
             if let Some(resources) = &mut function.resources {
-                resources.declared_vectors = self.kernels.get(name).copied().flatten();
+                resources.declared = self.kernels.get(name).copied().unwrap_or_default();
             }
             let offset = function.place.1 as u64;
             let start = match &self.patched {

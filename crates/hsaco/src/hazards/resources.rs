@@ -82,8 +82,8 @@ pub struct Resources {
     scalars: Option<u32>,
     /// Its entry in the metadata, if there is metadata.
     stated: Option<Option<Stated>>,
-    /// `.amdhsa_next_free_vgpr` as the source has it, before it is rounded up.
-    pub declared_vectors: Option<u32>,
+    /// `.amdhsa_next_free_vgpr` and `_sgpr` as the source has them, before they are rounded up.
+    pub declared: [Option<u32>; 2],
 }
 
 impl Resources {
@@ -92,7 +92,7 @@ impl Resources {
             settings: descriptor::decode(target, descriptor),
             scalars: descriptor::all_scalars(target, descriptor),
             stated,
-            declared_vectors: None,
+            declared: [None; 2],
         }
     }
 
@@ -176,7 +176,7 @@ impl Resources {
         };
         let all = self
             .get("next_free_vgpr")
-            .min(self.declared_vectors.unwrap_or(u32::MAX))
+            .min(self.declared[0].unwrap_or(u32::MAX))
             + 8 * self.get("shared_vgpr_count");
         let split = Some(self.get("accum_offset")).filter(|_| target.chip().has(UNIFIED_REGISTERS));
         // The two files are one, so a kernel that has no accumulation registers may use their room.
@@ -197,27 +197,26 @@ impl Resources {
             "next_free_vgpr",
             base,
         );
-        let most_extra = descriptor::extra_scalars(target, true, true, true);
-        if let Some(all) = self.scalars.filter(|all| {
-            kernel
-                .usage_past(File::Scalar, all.saturating_sub(most_extra))
-                .is_some()
-        }) {
+        // The count that `dis` writes says no more than the descriptor does.
+        let declared = self.declared[1].filter(|&count| count != self.get("next_free_sgpr"));
+        let own = |all: u32| {
+            let fewest = all.saturating_sub(descriptor::extra_scalars(target, true, true, true));
             let touches =
                 |pair: u16| kernel.touches_scalar(pair) || kernel.touches_scalar(pair + 1);
-            let extra = descriptor::extra_scalars(
-                target,
-                touches(VCC),
-                touches(FLAT_SCRATCH),
-                target.xnack == Some(true),
-            );
-            require(
-                File::Scalar,
-                "s",
-                all.saturating_sub(extra),
-                "next_free_sgpr",
-                0,
-            );
+            let extra = || {
+                descriptor::extra_scalars(
+                    target,
+                    touches(VCC),
+                    touches(FLAT_SCRATCH),
+                    target.xnack == Some(true),
+                )
+            };
+            kernel
+                .usage_past(File::Scalar, fewest)
+                .map_or(fewest, |_| all.saturating_sub(extra()))
+        };
+        if let Some(allowed) = declared.into_iter().chain(self.scalars.map(own)).min() {
+            require(File::Scalar, "s", allowed, "next_free_sgpr", 0);
         }
     }
 

@@ -1,8 +1,11 @@
 //! The operations that the counters count, from their issue to the wait that covers them.
 
+mod state;
+
 use gpuasm_flow::{Edge, EdgeKind, Forward, solve};
 
-use crate::catalog::{Kind, Op, footprint};
+use self::state::{Pending, State};
+use crate::catalog::{Kind, Op};
 use crate::code::{ByBlock, Exit, Purpose, View};
 use crate::facts::{SETTINGS, Tags, Use};
 use crate::model::{Event, Holds, When, bits};
@@ -11,104 +14,6 @@ use crate::{Entry, Finding, Rule};
 
 /// Once a subroutine starts with this many events, further callers are not told apart.
 const MOST_TOLD_APART: usize = 1024;
-
-/// An event that may be unfinished, with one run of the registers that it holds.
-#[derive(Clone, Copy)]
-struct Pending {
-    event: u8,
-    first: u16,
-    end: u16,
-    /// The fewest later events that end in order with it.
-    younger: u8,
-    cause: u32,
-    /// Within a subroutine, the block that is returned to if the event is from before its call. Otherwise 0.
-    resumes_at: u32,
-}
-
-impl Pending {
-    /// The events of one caller stand together.
-    #[inline]
-    fn key(&self) -> u64 {
-        u64::from(self.resumes_at) << 32
-            | u64::from(self.event) << 24
-            | u64::from(self.first) << 12
-            | u64::from(self.end)
-    }
-}
-
-#[derive(Default)]
-struct State {
-    /// In the order of their keys.
-    pending: Vec<Pending>,
-    footprint: u128,
-    events: u32,
-    /// Whether anything may have arrived in LDS.
-    has_lds_data: bool,
-}
-
-impl Clone for State {
-    fn clone(&self) -> Self {
-        Self {
-            pending: self.pending.clone(),
-            ..*self
-        }
-    }
-
-    fn clone_from(&mut self, other: &Self) {
-        self.pending.clone_from(&other.pending);
-        (self.footprint, self.events, self.has_lds_data) =
-            (other.footprint, other.events, other.has_lds_data);
-    }
-}
-
-impl State {
-    /// Adds `new`, and tells whether it was not known, or known only as older.
-    #[inline]
-    fn add(&mut self, new: Pending) -> bool {
-        match self.pending.binary_search_by_key(&new.key(), Pending::key) {
-            Ok(index) if self.pending[index].younger <= new.younger => return false,
-            Ok(index) => self.pending[index] = new,
-            Err(index) => {
-                self.pending.insert(index, new);
-                self.footprint |= footprint(new.first, new.end);
-                self.events |= 1 << new.event;
-            }
-        }
-        true
-    }
-
-    /// Adds all of `other`, and tells whether any of it was news.
-    fn merge(&mut self, other: &Self) -> bool {
-        let (mut index, mut has_grown) = (0, false);
-        for new in &other.pending {
-            index += self.pending[index..]
-                .iter()
-                .take_while(|known| known.key() < new.key())
-                .count();
-            let known = self
-                .pending
-                .get(index)
-                .filter(|known| known.key() == new.key());
-            if known.is_none_or(|known| known.younger > new.younger) {
-                has_grown |= self.add(*new);
-            }
-        }
-        has_grown
-    }
-
-    fn retire(&mut self, is_over: impl Fn(&Pending) -> bool) {
-        let (mut registers, mut events) = (0, 0);
-        self.pending.retain(|pending| {
-            let stays = !is_over(pending);
-            if stays {
-                registers |= footprint(pending.first, pending.end);
-                events |= 1 << pending.event;
-            }
-            stays
-        });
-        (self.footprint, self.events) = (registers, events);
-    }
-}
 
 /// Why a wait is needed.
 #[derive(Clone, Copy)]
@@ -232,7 +137,7 @@ pub fn find(view: View, purpose: Purpose) -> Vec<Gap> {
         stores: all.such_that(|event| event.counter == Counter::Store),
     };
     let mut entry = State {
-        has_lds_data: view.code.entry == Entry::Unknown && view.is_function(),
+        has_lds_data: view.is_function(),
         ..State::default()
     };
     if purpose == Purpose::Mend && view.is_function() {
@@ -348,9 +253,9 @@ impl Rules<'_> {
 
     /// An event that is followed by `count` others of its order has ended once no more than `count` are left.
     fn wait(&self, mut waits: Waits, state: &mut State) {
-        let Some(_) = state.pending.first() else {
+        if state.pending.is_empty() {
             return;
-        };
+        }
         if let Some(count) = waits.get(Counter::Load) {
             state.has_lds_data |= state.events & self.into_lds != 0
                 && count < Counter::Load.most(self.view.catalog.target);
@@ -486,7 +391,12 @@ impl Rules<'_> {
                         _ => used.tags.has(Tags::WRITTEN),
                     }
             };
-            let reason = match catalog.uses(op).iter().find(clashes) {
+            let reason = match catalog
+                .uses(op)
+                .iter()
+                .filter(clashes)
+                .max_by_key(|used| used.tags.has(Tags::READ))
+            {
                 // Addresses are translated in order.
                 Some(_) if may_overwrite && event.holds == Holds::Addresses => {
                     implied = Some(pending.younger.min(implied.unwrap_or(u8::MAX)));
