@@ -1,12 +1,14 @@
 //! Hands functions to the allocator, the scheduler and the checker, and takes their answers back.
 
-use gpuasm_sass::Target;
+use gpuasm_sass::{Instruction, Target};
 use gpuasm_sass_hazards::{Finding, Kernel, Rule};
 use gpuasm_syntax::limits::MAX_FINDINGS;
 use gpuasm_syntax::{Diagnostic, Result, Span};
 
 use crate::format::attribute::{self, id};
+use crate::forms::Role;
 use crate::layout::Layout;
+use crate::lift::Outside;
 use crate::{Cubin, Error, Function, Item, Line, Tag, encode, format};
 
 type ByName<'n, T> = (&'n [u8], T);
@@ -30,13 +32,24 @@ impl Cubin<'_> {
                 let indirect = lists
                     .flat_map(|list| branch_targets(target, layout, &list.bytes))
                     .collect();
-                Kernel {
+                let mut kernel = Kernel {
                     indirect,
                     framing: layout.overall(),
                     registers: self.registers(parts),
                     is_entry: self.is_kernel(parts),
                     ..Kernel::new(target, layout.words(code).map(|word| target.decode(word)))
+                };
+                // Files for Kepler, and those of CUDA 9, keep their jump tables to themselves.
+                let is_indirect =
+                    |branch: &Instruction| matches!(Role::of(branch), Role::Indirect(_));
+                if kernel.indirect.is_empty()
+                    && kernel.code.iter().flatten().any(is_indirect)
+                    && let Ok(lifted) = self.lift(target, parts, &Outside::default(), Vec::new())
+                {
+                    kernel.indirect = lifted.undeclared;
+                    kernel.indirect.sort_unstable();
                 }
+                kernel
             };
             Ok((parts.name(&self.elf), decode))
         });

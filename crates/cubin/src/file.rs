@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use gpuasm_elf::{Elf, Symbol, consts, string_at};
+use gpuasm_elf::{Elf, Symbol, consts, cuda, string_at};
 use gpuasm_sass::Target;
 use rustc_hash::FxHashMap;
 
@@ -32,7 +32,7 @@ pub(crate) const COUNTS: [u8; 3] = [id::REGCOUNT, id::FRAME_SIZE, id::MIN_STACK_
 impl<'a> Cubin<'a> {
     /// Reads a cubin for any target.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        let elf = Elf::parse_with(bytes, format::is_nobits)?;
+        let elf = Elf::parse_with(bytes, cuda::is_nobits)?;
         if elf.header.machine != format::MACHINE {
             let machine = elf.header.machine;
             return Err(Error::Invalid(format!(

@@ -5,7 +5,7 @@ use gpuasm_cubin::build::mnemonic::*;
 use gpuasm_cubin::build::modifier::{self as m, _64, E};
 use gpuasm_cubin::build::*;
 use gpuasm_cubin::{AssembleOptions, Cubin, Target, assemble};
-use gpuasm_sass::Control;
+use gpuasm_sass::{Control, Schedule};
 use gpuasm_syntax::Sources;
 
 fn assembled(target: Target, body: &str) -> Vec<u8> {
@@ -189,4 +189,65 @@ fn a_decoded_kernel_can_be_changed() {
         code[branch].branch_target(16 * branch as u64),
         Some(16 * (product as u64 - 1))
     );
+}
+
+#[test]
+fn a_kernel_with_a_carry_and_a_call_is_the_same_before_sm_70() -> Result<(), BuildError> {
+    const SOURCE: &str = "
+        .param u64 data
+        .reg i
+        .reg64 p
+        .pred more
+        S2R i, SR_TID.X
+        IADD p.lo.CC, i, data
+        IADD.X p.hi, RZ, data+4
+        PBK done
+      again:
+        IADD32I i, i, -0x1
+        ISETP.GT.AND more, PT, i, RZ, PT
+        @!more BRK
+        CAL store
+        BRA again
+      done:
+        EXIT
+      store:
+        MOV32I R9, 32@lo(k)
+        ST.E [p], R9
+        RET";
+    for target in Target::all().filter(|target| target.sm() < 70) {
+        let mut k = Builder::kernel(target, "k");
+        let (data, i) = (k.param("data", 8, 8), k.register::<Reg>("i"));
+        let (p, more) = (k.registers::<Reg>("p", 2), k.register::<Pred>("more"));
+        let [again, done, store] = [(); 3].map(|()| k.label());
+        k.emit(S2R, (i, SR_TID.dot(m::X)))?;
+        k.emit(IADD, (p.dot(m::CC), i, data))?;
+        k.emit(IADD.with(m::X), (p.part(1), RZ, data.offset(4)))?;
+        k.emit(PBK, (done,))?;
+        k.place(again);
+        k.emit(IADD32I, (i, i, -1))?;
+        k.emit(ISETP.with(m::GT).with(m::AND), (more, PT, i, RZ, PT))?;
+        k.emit(BRK.when(!more), ())?;
+        k.emit(CAL, (store,))?;
+        k.emit(BRA, (again,))?;
+        k.place(done);
+        k.emit(EXIT, ())?;
+        k.place(store);
+        k.emit(MOV32I, (Reg::fixed(9), Symbol::Low("k".into())))?;
+        k.emit(ST.with(E), (at(p), Reg::fixed(9)))?;
+        k.emit(RET, ())?;
+        let built = k.into_program().to_cubin().unwrap();
+        assert!(built == assembled(target, SOURCE), "{target}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_scheduling_byte_is_kept_on_kepler_and_refused_elsewhere() {
+    let exit = EXIT.schedule(Schedule(0x2e));
+    let target = "sm_35".parse().unwrap();
+    let mut k = Builder::kernel(target, "k");
+    k.emit(exit.clone(), ()).unwrap();
+    assert!(k.into_program().to_cubin().unwrap() == assembled(target, "[S14] EXIT"));
+    let refused = Builder::kernel("sm_50".parse().unwrap(), "k").emit(exit, ());
+    assert!(refused.unwrap_err().message.contains("scheduling bytes"));
 }

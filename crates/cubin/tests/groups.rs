@@ -78,7 +78,7 @@ fn addresses(file: &[u8], group: u32) -> Vec<usize> {
         found.extend(rest[..*count as usize].iter().copied().map(target));
         branches = &rest[*count as usize..];
     }
-    let elf = Elf::parse_with(file, |kind| kind == 0x7000_000a).unwrap();
+    let elf = Elf::parse_with(file, gpuasm_elf::cuda::is_nobits).unwrap();
     if let Some((_, table)) = elf.section_named(format!(".rel.text.{KERNEL}")) {
         let relocations = elf.relocations(table).unwrap();
         found.extend(relocations.iter().map(|entry| listed(entry.offset as u32)));
@@ -289,4 +289,14 @@ fn counts_and_lists_follow_new_lines() {
         );
         assert!(attribute(&new, KERNEL, id::CTAIDZ_USED).is_some());
     }
+}
+
+#[test]
+fn the_checker_gets_the_targets_of_a_table_that_the_file_does_not_declare() {
+    let file = fixture("addresses.sm_35");
+    let cubin = gpuasm_cubin::Cubin::parse(&file).unwrap();
+    let (_, decode) = &cubin.kernels(&[]).unwrap()[0];
+    // The BRX at 0x78 goes to 0x80, 0x98 and 0xa8.
+    assert_eq!(decode().indirect, [(13, vec![14, 16, 18])]);
+    assert!(dis(&file).contains("; .targets .L_80, .L_98, .L_a8"));
 }

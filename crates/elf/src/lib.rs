@@ -7,6 +7,7 @@
 //!
 //! Files are little-endian, of either class.
 
+pub mod cuda;
 mod layout;
 mod read;
 mod tables;
@@ -205,6 +206,63 @@ pub struct Segment {
     pub memory_size: u64,
     /// `p_align`.
     pub align: u64,
+}
+
+impl Segment {
+    /// What source text calls its fields, in the order of [`values`](Self::values).
+    pub const FIELDS: [&str; 8] = [
+        "type",
+        "flags",
+        "offset",
+        "address",
+        "physical_address",
+        "file_size",
+        "memory_size",
+        "align",
+    ];
+
+    /// Its fields as numbers.
+    pub fn values(&self) -> [u64; 8] {
+        [
+            self.kind.into(),
+            self.flags.into(),
+            self.offset,
+            self.address,
+            self.physical_address,
+            self.file_size,
+            self.memory_size,
+            self.align,
+        ]
+    }
+
+    /// The segment with these [`values`](Self::values).
+    pub fn from_values(values: [u64; 8]) -> Result<Self, Error> {
+        let [
+            kind,
+            flags,
+            offset,
+            address,
+            physical_address,
+            file_size,
+            memory_size,
+            align,
+        ] = values;
+        let narrow = |value| {
+            u32::try_from(value).map_err(|_| {
+                Error::Invalid("the type and the flags of a segment have 32 bits".into())
+            })
+        };
+        Ok(Segment {
+            kind: narrow(kind)?,
+            flags: narrow(flags)?,
+            offset,
+            address,
+            physical_address,
+            file_size,
+            memory_size,
+            align,
+        })
+    }
 }
 
 /// Bytes, not all zero, that belong to no header, table or section.

@@ -1,6 +1,9 @@
 //! The ways in which an entry's payload is stored.
 
 use std::borrow::Cow;
+use std::io::Read;
+
+use flate2::bufread::{ZlibDecoder, ZlibEncoder};
 
 use gpuasm_syntax::limits::MAX_DECOMPRESSED_BYTES;
 
@@ -12,6 +15,8 @@ pub enum Compression {
     /// As it is.
     #[default]
     None,
+    /// As one zlib stream, which came before LZ4.
+    Zlib,
     /// As one LZ4 block, which every driver reads.
     Lz4,
     /// As one zstd frame, which drivers read from CUDA 12.4 on.
@@ -25,19 +30,21 @@ pub(crate) enum Effort {
     Utmost,
 }
 
+const ZLIB_FLAG: u64 = 0x1000;
 const LZ4_FLAG: u64 = 0x2000;
 const ZSTD_FLAG: u64 = 0x8000;
-/// All flags that name a compression. Two of them are not known to occur.
+/// All flags that name a compression. One of them is not known to occur.
 pub(crate) const COMPRESSION_FLAGS: u64 = 0xf000;
 
 impl Compression {
     /// Every method.
-    pub const ALL: [Self; 3] = [Self::None, Self::Lz4, Self::Zstd];
+    pub const ALL: [Self; 4] = [Self::None, Self::Zlib, Self::Lz4, Self::Zstd];
 
-    /// `none`, `lz4` or `zstd`.
+    /// `none`, `zlib`, `lz4` or `zstd`.
     pub fn name(self) -> &'static str {
         match self {
             Self::None => "none",
+            Self::Zlib => "zlib",
             Self::Lz4 => "lz4",
             Self::Zstd => "zstd",
         }
@@ -46,6 +53,7 @@ impl Compression {
     pub(crate) fn flag(self) -> u64 {
         match self {
             Self::None => 0,
+            Self::Zlib => ZLIB_FLAG,
             Self::Lz4 => LZ4_FLAG,
             Self::Zstd => ZSTD_FLAG,
         }
@@ -62,13 +70,15 @@ impl Compression {
             Effort::Usual => zstd::DEFAULT_COMPRESSION_LEVEL,
             Effort::Utmost => 19,
         };
-        Ok(match self {
-            Self::None => data.into(),
-            Self::Lz4 => lz4_flex::block::compress(data).into(),
-            Self::Zstd => zstd::bulk::compress(data, level)
-                .map_err(|error| Error::Refused(format!("cannot compress: {error}")))?
-                .into(),
-        })
+        let packed = match self {
+            Self::None => return Ok(data.into()),
+            Self::Zlib => read_all(ZlibEncoder::new(data, flate2::Compression::best())),
+            Self::Lz4 => Ok(lz4_flex::block::compress(data)),
+            Self::Zstd => zstd::bulk::compress(data, level),
+        };
+        packed
+            .map(Cow::Owned)
+            .map_err(|error| Error::Refused(format!("cannot compress: {error}")))
     }
 
     /// The error is the rest of a sentence about the payload.
@@ -82,6 +92,10 @@ impl Compression {
             ));
         }
         let data = match self {
+            Self::Zlib => match read_all(ZlibDecoder::new(payload).take(size + 1)) {
+                Ok(data) if data.len() as u64 > size => Err(format!("it has over {size} bytes")),
+                data => data.map_err(|e| e.to_string()),
+            },
             Self::Lz4 => {
                 lz4_flex::block::decompress(payload, size as usize).map_err(|e| e.to_string())
             }
@@ -90,4 +104,9 @@ impl Compression {
         data.map(Cow::Owned)
             .map_err(|cause| format!("is not valid {}: {cause}", self.name()))
     }
+}
+
+fn read_all(mut stream: impl Read) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use gpuasm_elf::{Elf, consts};
+use gpuasm_elf::{Elf, cuda};
 use object::LittleEndian as LE;
 
 use crate::header::{FIXED_SIZE, GROUP_KIND, RawHeader};
@@ -107,7 +107,8 @@ impl<'a> Entry<'a> {
             .compression()
             .ok_or_else(|| damaged(offset, "is compressed in an unknown way"))?;
         let mut payload = &self.bytes[self.header().len()..];
-        if compression != Compression::None {
+        // A zlib stream tells its own end, and the header may not.
+        if !matches!(compression, Compression::None | Compression::Zlib) {
             payload = payload
                 .get(..self.raw.compressed_size.get(LE) as usize)
                 .ok_or_else(|| damaged(offset, "has more compressed bytes than room for them"))?;
@@ -168,10 +169,5 @@ impl Unpacked<'_> {
 
 /// Reads a cubin as far as a fatbin cares: some of NVIDIA's section types take no room in the file.
 pub(crate) fn parse_cubin(bytes: &[u8]) -> Result<Elf<'_>> {
-    const GLOBAL: u32 = consts::SHT_LOPROC + 7;
-    const LOCAL: u32 = consts::SHT_LOPROC + 9;
-    const SHARED: u32 = consts::SHT_LOPROC + 10;
-    const RESERVED_SHARED: u32 = consts::SHT_LOPROC + 21;
-    let is_nobits = |kind| matches!(kind, GLOBAL | LOCAL | SHARED | RESERVED_SHARED);
-    Ok(Elf::parse_with(bytes, is_nobits)?)
+    Ok(Elf::parse_with(bytes, cuda::is_nobits)?)
 }

@@ -116,7 +116,7 @@ fn identifiers_and_options_survive_writing() {
     let ptx = &container.images().last().unwrap().attributes;
     assert_eq!(ptx.identifier, b"saxpy.cu");
     assert_eq!(ptx.extension.as_deref(), Some(&b"-O2"[..]));
-    for compression in [Compression::Lz4, Compression::Zstd] {
+    for compression in [Compression::Zlib, Compression::Lz4, Compression::Zstd] {
         let mut writer = FatbinWriter::default();
         writer.add(ptx, PTX, compression).unwrap();
         let written = writer.finish();

@@ -110,8 +110,14 @@ impl Lowering<'_> {
         let instruction = self
             .target
             .build(&parts, guard, control, 0, &mut descriptor)?;
+        let instruction = match self.operation.schedule {
+            Some(schedule) => instruction
+                .with_schedule(schedule)
+                .ok_or_else(|| fault("only sm_30 to sm_37 have scheduling bytes"))?,
+            None => instruction,
+        };
         let mut line = Line {
-            has_control: self.operation.control.is_some(),
+            has_control: self.operation.control.is_some() || self.operation.schedule.is_some(),
             ..Line::new(instruction)
         };
         let relocation = if has_address {

@@ -1,7 +1,7 @@
 //! A mnemonic with its modifiers, guard and control code.
 
-use gpuasm_sass::Control;
 use gpuasm_sass::build::{Mnemonic, Modifier};
+use gpuasm_sass::{Control, Schedule};
 
 use super::Operand;
 
@@ -12,6 +12,7 @@ pub struct Operation {
     pub(super) modifiers: Vec<Modifier>,
     pub(super) guard: Option<Operand>,
     pub(super) control: Option<Control>,
+    pub(super) schedule: Option<Schedule>,
 }
 
 impl From<Mnemonic> for Operation {
@@ -21,6 +22,7 @@ impl From<Mnemonic> for Operation {
             modifiers: Vec::new(),
             guard: None,
             control: None,
+            schedule: None,
         }
     }
 }
@@ -46,6 +48,14 @@ pub trait Operate: Into<Operation> {
     fn control(self, control: Control) -> Operation {
         Operation {
             control: Some(control),
+            ..self.into()
+        }
+    }
+
+    /// For Kepler, with this scheduling byte in place of a safe one.
+    fn schedule(self, schedule: Schedule) -> Operation {
+        Operation {
+            schedule: Some(schedule),
             ..self.into()
         }
     }

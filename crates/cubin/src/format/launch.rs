@@ -61,7 +61,7 @@ pub fn parameter_base(sm: u32, size: u32) -> u32 {
         100.. => 0x380,
         90.. => 0x210,
         ..30 => 0x20,
-        ..70 => 0x140,
+        30..70 => 0x140,
         _ if size > MAX_SHORT_PARAMETER_BYTES => 0x1a80,
         _ => 0x160,
     }

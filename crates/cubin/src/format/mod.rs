@@ -27,14 +27,12 @@ pub const FERMI_ABI: u8 = 4;
 
 /// Section types.
 pub mod section {
+    pub use gpuasm_elf::cuda::{GLOBAL, LOCAL, SHARED};
+
     pub const INFO: u32 = 0x7000_0000;
     pub const CALL_GRAPH: u32 = 0x7000_0001;
     pub const PROTOTYPES: u32 = 0x7000_0002;
-    pub const GLOBAL: u32 = 0x7000_0007;
     pub const GLOBAL_INIT: u32 = 0x7000_0008;
-    pub const LOCAL: u32 = 0x7000_0009;
-    pub const SHARED: u32 = 0x7000_000a;
-    pub const RESERVED_SHARED: u32 = 0x7000_0015;
     /// In a relocatable file, constant bank `n` has this type plus `n`.
     pub const CONSTANT: u32 = 0x7000_0064;
     pub const SECOND_FORM_SYMBOLS: u32 = 0x7000_0085;
@@ -49,14 +47,6 @@ pub mod symbol {
     pub const GLOBAL: u8 = 0x20;
     pub const SHARED: u8 = 0x40;
     pub const CONSTANT: u8 = 0x80;
-}
-
-/// Whether sections of this type take no room in the file, as `SHT_NOBITS` does.
-pub fn is_nobits(kind: u32) -> bool {
-    matches!(
-        kind,
-        section::GLOBAL | section::LOCAL | section::SHARED | section::RESERVED_SHARED
-    )
 }
 
 /// Whether `section` belongs to the second form that files for sm_100 and later carry.

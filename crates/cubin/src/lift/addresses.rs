@@ -177,6 +177,8 @@ pub(super) struct Found {
     numbers: Vec<(usize, OperandId, i64)>,
     /// The words of the constant bank that are addresses.
     pub table_entries: Vec<usize>,
+    /// The indirect branches whose targets no attribute lists, with the positions of those.
+    pub undeclared: Vec<(usize, Vec<usize>)>,
     /// The `LEPC`s whose own address is among `numbers`.
     counters: FxHashSet<usize>,
     /// The `RET`s that add a distance to the address of a `LEPC`, those `LEPC`s, and that distance.
@@ -366,6 +368,7 @@ impl Found {
             let label = lifter.label(lifter.address(caller) + self.distance.unwrap_or(0));
             lifter.tags.push((caller, Tag::Return(label)));
         }
+        let is_before_maxwell = lifter.target.sm() < 50;
         let mut counters = FxHashMap::default();
         for (at, number, offset) in self.numbers {
             let label = match lifter
@@ -388,6 +391,13 @@ impl Found {
                 .into_iter()
                 .for_each(|label| lifter.refer(at, number, label));
         }
+        // From sm_50 on the tag would become an attribute that the file does not have.
+        for (branch, targets) in self.undeclared.iter().filter(|_| is_before_maxwell) {
+            let label = |&at: &usize| lifter.label(lifter.layout.start(at).into());
+            let labels = targets.iter().filter_map(label).collect();
+            lifter.tags.push((*branch, Tag::Targets(labels)));
+        }
+        lifter.undeclared.append(&mut self.undeclared);
         self.table_entries.sort_unstable();
         self.table_entries.dedup();
         let labels = self

@@ -2,25 +2,25 @@
 
 mod addresses;
 mod attributes;
+mod lifter;
 mod relocations;
 mod tables;
 
 use std::borrow::Cow;
 
 use gpuasm_elf::{Elf, Section, Stray};
-use gpuasm_sass::{Instruction, OperandId, Target};
-use gpuasm_syntax::Span;
+use gpuasm_sass::Target;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::lifter::{Lifter, instruction};
 use crate::debug::{self, Address};
 use crate::format;
 use crate::format::attribute::id;
 use crate::format::index::Parts;
-use crate::forms::{Relative, Role};
 use crate::layout::Layout;
-use crate::program::{Container, LabelName};
-use crate::{Cubin, Data, Error, Function, Item, Label, Line, Memory, Original, Program, Tag};
+use crate::program::Container;
+use crate::{Cubin, Data, Error, Function, Item, Label, Memory, Original, Program, Tag};
 
 /// What the rest of a file says about the code of each function, by code section.
 #[derive(Default)]
@@ -231,171 +231,6 @@ fn owned(elf: &Elf) -> Elf<'static> {
     }
 }
 
-/// A function while its addresses are being found. Positions count instructions.
-struct Lifter {
-    target: Target,
-    layout: Layout,
-    function: Function,
-    /// One item for each word.
-    code: Vec<Item>,
-    /// The instructions that have a branch target.
-    branches: Vec<usize>,
-    /// The other instructions that matter to the flow of control.
-    special: Vec<usize>,
-    /// The label at each word of the code and at its end, or [`Label::START`] where there is none.
-    labels: Vec<Label>,
-    /// The words of the function's constants that the symbol of a relocated instruction covers.
-    constant_symbols: FxHashMap<usize, std::ops::Range<usize>>,
-    tags: Vec<(usize, Tag)>,
-    linked: bool,
-    pinned: Option<String>,
-}
-
-impl Lifter {
-    fn new(target: Target, bytes: &[u8], function: Function, mut code: Vec<Item>) -> Self {
-        let layout = Layout::of_code(target, bytes);
-        let count = bytes.len() / layout.framing.word_size();
-        code.clear();
-        code.reserve(count);
-        let (mut branches, mut special, mut pinned) = (Vec::new(), Vec::new(), None);
-
-        // A control word that ends Maxwell code is no instruction, whatever it looks like.
-        let readable = layout
-            .first_bare()
-            .filter(|_| layout.framing.has_control_codes());
-        let readable = readable.unwrap_or(usize::MAX);
-        layout.words(bytes).enumerate().for_each(|(at, word)| {
-            let Some(instruction) = target.decode(word).filter(|_| at < readable) else {
-                pinned.get_or_insert_with(|| {
-                    format!("the word at {:#x} is not understood", layout.address(at))
-                });
-                return code.push(Item::Word(word));
-            };
-            match Role::of(&instruction) {
-                Role::Branch(_) | Role::Indirect(_) => branches.push(at),
-                Role::Exit | Role::Absolute => special.push(at),
-                Role::Plain | Role::Constant(..) => {}
-            }
-            code.push(Item::Line(Line {
-                instruction,
-                has_control: true,
-                reference: None,
-                span: Span::NONE,
-            }));
-        });
-        let spare = layout.spare_bits(bytes);
-        Lifter {
-            target,
-            layout,
-            function,
-            code,
-            branches,
-            special,
-            labels: vec![Label::START; count + 1],
-            constant_symbols: FxHashMap::default(),
-            tags: spare.map(|(at, bits)| (at, Tag::Spare(bits))).collect(),
-            linked: false,
-            pinned,
-        }
-    }
-
-    fn instruction(&self, at: usize) -> Option<&Instruction> {
-        instruction(&self.code, at)
-    }
-
-    fn pin(&mut self, reason: impl FnOnce() -> String) {
-        self.pinned.get_or_insert_with(reason);
-    }
-
-    /// The position of the instruction at `offset`, or of the end.
-    fn position(&self, offset: i64) -> Option<usize> {
-        self.layout
-            .index(offset)
-            .filter(|&at| match at.cmp(&self.code.len()) {
-                std::cmp::Ordering::Equal => offset == self.layout.start(at).into(),
-                order => order.is_lt(),
-            })
-    }
-
-    /// The address of the instruction at `at`.
-    fn address(&self, at: usize) -> i64 {
-        self.layout.address(at).into()
-    }
-
-    /// The position of the instruction whose own address is `offset`.
-    fn instruction_at(&self, offset: i64) -> Option<usize> {
-        self.position(offset)
-            .filter(|&at| at < self.code.len() && self.address(at) == offset)
-    }
-
-    /// The label for `offset`, if there is such a place.
-    fn label(&mut self, offset: i64) -> Option<Label> {
-        self.position(offset)?;
-        let offset = offset as u32;
-        let label = &mut self.labels[offset as usize >> self.layout.framing.word_size().ilog2()];
-        if *label == Label::START {
-            *label = self.function.add_label(LabelName {
-                origin: Some(offset),
-                skips_control_word: self.layout.follows_control_word(offset),
-                ..LabelName::default()
-            });
-        }
-        Some(*label)
-    }
-
-    /// A label for the rest of the file to follow. The start and the end need none.
-    fn anchor(&mut self, offset: u64) -> Option<Label> {
-        match offset {
-            0 => Some(Label::START),
-            _ if offset >= self.layout.start(self.code.len()).into() => None,
-            _ => self.label(offset as i64),
-        }
-    }
-
-    fn refer(&mut self, at: usize, number: OperandId, label: Label) {
-        if let Item::Line(line) = &mut self.code[at] {
-            line.reference = Some((number, label));
-        }
-    }
-
-    /// Makes the target of the branch at `at` a label, and returns its position.
-    fn label_branch(&mut self, at: usize) -> Option<usize> {
-        let target = Relative::of(self.instruction(at)?).filter(|target| target.origin == 0)?;
-        let offset = self.address(at).wrapping_add(target.distance);
-        let label = self.label(offset)?;
-        self.refer(at, target.id, label);
-        self.position(offset)
-    }
-
-    fn finish(mut self) -> Lifted {
-        let (layout, word) = (self.layout, self.layout.framing.word_size());
-        let placed = self
-            .labels
-            .iter()
-            .enumerate()
-            .filter(|(_, label)| **label != Label::START);
-        let mut labels: Vec<_> = placed
-            .filter_map(|(index, &label)| Some((layout.index((index * word) as i64)?, label)))
-            .collect();
-        self.function.bare = layout.first_bare().map(|at| match at {
-            0 => Label::START,
-            _ => {
-                let label = self.function.new_label();
-                labels.insert(labels.partition_point(|other| other.0 < at), (at, label));
-                label
-            }
-        });
-        self.tags.sort_by_key(|tag| tag.0);
-        Lifted {
-            function: self.function,
-            layout,
-            code: self.code,
-            labels,
-            tags: self.tags,
-        }
-    }
-}
-
 /// A decoded function whose labels and tags stand beside its instructions, and not yet between them.
 pub(crate) struct Lifted {
     /// All but its body.
@@ -406,6 +241,8 @@ pub(crate) struct Lifted {
     /// Each with the position of its instruction, in order.
     pub labels: Vec<(usize, Label)>,
     pub tags: Vec<(usize, Tag)>,
+    /// The indirect branches whose targets no attribute lists, with the positions of those.
+    pub undeclared: Vec<(usize, Vec<usize>)>,
 }
 
 impl Lifted {
@@ -429,12 +266,5 @@ impl Lifted {
             body,
             ..self.function
         }
-    }
-}
-
-fn instruction(code: &[Item], at: usize) -> Option<&Instruction> {
-    match code.get(at)? {
-        Item::Line(line) => Some(&line.instruction),
-        _ => None,
     }
 }

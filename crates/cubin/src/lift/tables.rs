@@ -38,6 +38,10 @@ pub(super) fn tag_relative_tables(lifter: &mut Lifter, branches: &[usize]) -> Re
         let label = |&distance: &u32| lifter.label(origin + i64::from(distance as i32));
         let targets = table.iter().map(label).collect::<Option<_>>().ok_or(at)?;
         lifter.tags.push((at, Tag::Targets(targets)));
+        let position = |&distance: &u32| lifter.position(origin + i64::from(distance as i32));
+        lifter
+            .undeclared
+            .push((at, table.iter().filter_map(position).collect()));
     }
     Ok(())
 }
@@ -87,9 +91,10 @@ impl Tracer<'_> {
                     .filter(|&at| offset > 0 && at < length)
             };
             if let Some(positions) = table.iter().map(position).collect::<Option<Vec<_>>>() {
-                for at in positions {
+                for &at in &positions {
                     paths.jumps.entry(at).or_default().push(branch);
                 }
+                self.found.undeclared.push((branch, positions));
                 self.targets.insert(branch, table.into());
             }
         }

@@ -1,6 +1,6 @@
 //! `.elf` and all that follows it: the file around the functions, as it was laid out.
 
-use gpuasm_elf::{Class, Elf, Header, Section, Segment, Stray, Symbol, consts};
+use gpuasm_elf::{Class, Elf, Header, Section, Segment, Stray, Symbol, consts, cuda};
 use gpuasm_sass::Target;
 use gpuasm_syntax::{Diagnostic, Result};
 use rustc_hash::FxHashMap;
@@ -238,7 +238,7 @@ impl<'a> ContainerReader<'a> {
             "same_as",
         ])?;
         let has_bytes =
-            !matches!(kind, consts::SHT_NULL | consts::SHT_NOBITS) && !format::is_nobits(kind);
+            !matches!(kind, consts::SHT_NULL | consts::SHT_NOBITS) && !cuda::is_nobits(kind);
         let align: u64 = align.value()?;
         let section = Section {
             name: name.into(),
@@ -421,32 +421,14 @@ fn in_sequence(text: &str, index: usize, expected: usize, what: &str) -> Result<
 }
 
 fn segment(arguments: &mut Arguments) -> Result<Segment> {
-    let kind = arguments.keyword_or_number(SEGMENT_KINDS, "a type of segment")?;
-    let [
-        flags,
-        offset,
-        address,
-        physical_address,
-        file_size,
-        memory_size,
-        align,
-    ] = arguments.options([
-        "flags",
-        "offset",
-        "address",
-        "physical_address",
-        "file_size",
-        "memory_size",
-        "align",
-    ])?;
-    Ok(Segment {
-        kind,
-        flags: flags.value()?,
-        offset: offset.value()?,
-        address: address.value()?,
-        physical_address: physical_address.value()?,
-        file_size: file_size.value()?,
-        memory_size: memory_size.value()?,
-        align: align.value()?,
-    })
+    let text = arguments.cursor.rest();
+    let mut values = [0; Segment::FIELDS.len()];
+    values[0] = arguments
+        .keyword_or_number(SEGMENT_KINDS, "a type of segment")?
+        .into();
+    let [_, options @ ..] = Segment::FIELDS;
+    for (value, setting) in values[1..].iter_mut().zip(arguments.options(options)?) {
+        *value = setting.value()?;
+    }
+    Segment::from_values(values).map_err(|error| Diagnostic::error(text, error.to_string()))
 }

@@ -8,6 +8,7 @@ mod attributes;
 mod body;
 mod container;
 mod declarations;
+mod memory;
 mod operands;
 mod registers;
 mod variables;

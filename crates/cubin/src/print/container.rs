@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use gpuasm_elf::{Class, Elf, Section, Symbol, consts};
+use gpuasm_elf::{Class, Elf, Section, Segment, Symbol, consts};
 use gpuasm_syntax::{data, write_name, write_string};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -129,13 +129,9 @@ pub fn write(cubin: &Cubin, out: &mut dyn Write) -> Result<(), Error> {
     for segment in &elf.segments {
         text.extend(b"\n.segment ");
         push_named(segment.kind, SEGMENT_KINDS, text);
-        field("flags", segment.flags.into(), text);
-        field("offset", segment.offset, text);
-        field("address", segment.address, text);
-        field("physical_address", segment.physical_address, text);
-        field("file_size", segment.file_size, text);
-        field("memory_size", segment.memory_size, text);
-        field("align", segment.align, text);
+        for (name, value) in Segment::FIELDS.into_iter().zip(segment.values()).skip(1) {
+            field(name, value, text);
+        }
     }
     for stray in &elf.strays {
         put!(text, "\n.stray {:#x}", stray.offset);

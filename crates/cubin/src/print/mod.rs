@@ -1,5 +1,6 @@
 //! Writing source text and listings.
 
+mod code;
 mod container;
 mod function;
 mod listing;

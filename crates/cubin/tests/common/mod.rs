@@ -83,10 +83,7 @@ pub fn insert_before(text: &str, marker: &str, lines: &str) -> String {
 
 /// The 32-bit words of a section.
 pub fn words(bytes: &[u8], section: &str) -> Vec<u32> {
-    let elf = Elf::parse_with(bytes, |kind| {
-        matches!(kind, 0x7000_0007 | 0x7000_000a | 0x7000_0015)
-    })
-    .unwrap();
+    let elf = Elf::parse_with(bytes, gpuasm_elf::cuda::is_nobits).unwrap();
     let (_, section) = elf.section_named(section).unwrap();
     section
         .bytes()

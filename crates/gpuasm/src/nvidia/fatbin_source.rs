@@ -157,7 +157,7 @@ fn set<'s>(
             let mut methods = Compression::ALL.into_iter();
             let method = methods.find(|method| value.eq_ignore_ascii_case(method.name()));
             properties.compression =
-                Some(method.ok_or_else(|| expected("`none`, `lz4` or `zstd`"))?);
+                Some(method.ok_or_else(|| expected("`none`, `zlib`, `lz4` or `zstd`"))?);
         }
         "version" => {
             properties.version =

@@ -212,36 +212,10 @@ impl<'a> Assembler<'a> {
                 });
             }
             ".elf_segment" => {
-                let names = [
-                    "type",
-                    "flags",
-                    "offset",
-                    "address",
-                    "physical_address",
-                    "file_size",
-                    "memory_size",
-                    "align",
-                ];
-                let [
-                    kind,
-                    flags,
-                    offset,
-                    address,
-                    physical_address,
-                    file_size,
-                    memory_size,
-                    align,
-                ] = self.fields(cursor, names)?;
-                elf.segments.push(Segment {
-                    kind: kind as u32,
-                    flags: flags as u32,
-                    offset,
-                    address,
-                    physical_address,
-                    file_size,
-                    memory_size,
-                    align,
-                });
+                let text = cursor.rest();
+                let segment = Segment::from_values(self.fields(cursor, Segment::FIELDS)?);
+                elf.segments
+                    .push(segment.map_err(|error| Diagnostic::error(text, error.to_string()))?);
             }
             ".elf_bytes" => {
                 let offset = cursor.constant(self.reader.scope())? as u64;

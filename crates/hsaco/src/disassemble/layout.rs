@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use gpuasm_elf::{Class, Header, Section};
+use gpuasm_elf::{Class, Header, Section, Segment};
 use gpuasm_syntax::limits::MAX_ALIGNMENT;
 use gpuasm_syntax::{write_name, write_string};
 
@@ -106,16 +106,7 @@ pub fn write(plan: &Plan, text: &mut Text) -> Result<(), Error> {
     }
     for segment in &elf.segments {
         out.extend(b"  .elf_segment");
-        let values = [
-            ("type", segment.kind.into()),
-            ("flags", segment.flags.into()),
-            ("offset", segment.offset),
-            ("address", segment.address),
-            ("physical_address", segment.physical_address),
-            ("file_size", segment.file_size),
-            ("memory_size", segment.memory_size),
-            ("align", segment.align),
-        ];
+        let values: Vec<_> = Segment::FIELDS.into_iter().zip(segment.values()).collect();
         fields(" ", &values, out)?;
     }
     for stray in &elf.strays {
