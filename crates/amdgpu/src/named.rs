@@ -45,6 +45,8 @@ pub struct Names {
     numbers: FxHashMap<Box<str>, u32>,
     registers: Vec<NamedRegister>,
     reserved: FxHashSet<Box<str>>,
+    /// How many of the first are not the source's own, and so are read in either letter case.
+    given: u32,
 }
 
 /// Registers that an operand names.
@@ -106,6 +108,11 @@ impl Names {
         is_taken.then(|| format!("`{name}` is already declared"))
     }
 
+    /// Says that the names so far, which are in lower case, come with every kernel.
+    pub fn end_given(&mut self) {
+        self.given = self.registers.len() as u32;
+    }
+
     /// Keeps `name` for something that is no register.
     pub fn reserve(&mut self, name: &str) {
         self.reserved.insert(name.into());
@@ -135,7 +142,7 @@ impl Names {
         Ok(number)
     }
 
-    /// `error`, or a better one if it points at a word of `line` that nothing declares.
+    /// `error`, with what an undeclared operand of `line` may have to do with it.
     #[cold]
     pub fn explain(
         &self,
@@ -144,23 +151,39 @@ impl Names {
         line: &str,
         scope: Scope,
     ) -> Diagnostic {
-        let mut words = line
-            .split(|letter: char| !letter.is_ascii() || !is_name_byte(letter as u8))
-            .skip(1);
-        let is_culprit = |word: &&str| Span::from(*word) == error.span();
+        let mut cursor = Cursor::new(line);
+        cursor.word();
+        let operands = std::iter::from_fn(|| {
+            let operand = (!cursor.is_empty()).then(|| cursor.argument());
+            cursor.eat(b',');
+            operand
+        });
+        let words = operands.map(|operand| Cursor::new(operand.trim_start_matches(['-', '|'])));
+        let words =
+            words.filter_map(|mut operand| operand.word().filter(|_| operand.peek() != Some(b'(')));
         let is_unknown = |word: &&str| {
             let name = word.split('.').next().unwrap_or(word);
             is_plain_name(name)
+                && !PREFIXES.contains(&name)
                 && !scope.is_defined(word)
                 && [name, word]
                     .iter()
                     .all(|name| self.refusal(target, name).is_none())
         };
-        match words.find(is_culprit).filter(is_unknown) {
-            Some(word) if error.message().starts_with("expected a") => {
+        match words
+            .filter(is_unknown)
+            .min_by_key(|word| Span::from(*word) != error.span())
+        {
+            Some(word)
+                if Span::from(word) == error.span()
+                    && error.message().starts_with("expected a") =>
+            {
                 Diagnostic::error(word, format!("`{word}` is not declared"))
                     .with_help("`.reg`, `.ureg` and `.pred` declare registers")
                     .with_nearest(word, self.numbers.keys())
+            }
+            Some(word) if Span::from(word) != error.span() => {
+                error.with_label(word, "this is not declared, so it is taken for an address")
             }
             _ => error,
         }
@@ -184,9 +207,20 @@ impl Names {
     ) -> Result<Option<Register>> {
         let (start, word) = (*cursor, cursor.token());
         // The names that a kernel starts with have dots of their own.
-        let ends = word.match_indices('.').map(|(at, _)| at).take(2);
-        let found = (ends.chain([word.len()]))
-            .find_map(|end| Some((&word[..end], *self.numbers.get(&word[..end])?)));
+        let find = |word: &str| {
+            let ends = word.match_indices('.').map(|(at, _)| at).take(2);
+            (ends.chain([word.len()])).find_map(|end| Some((end, *self.numbers.get(&word[..end])?)))
+        };
+        let in_lower_case = || {
+            let may_be = word.starts_with(|first: char| first.is_ascii_uppercase())
+                && !scope.is_defined(word);
+            may_be
+                .then(|| find(&word.to_ascii_lowercase()))?
+                .filter(|found| found.1 < self.given)
+        };
+        let found = find(word)
+            .or_else(in_lower_case)
+            .map(|(end, number)| (&word[..end], number));
         let Some((name, number)) = found else {
             return Ok(None);
         };

@@ -45,6 +45,19 @@ fn the_examples_come_back_from_their_source() {
                 "{target} {name}"
             );
             assert!(load(&text.replace('\n', "\r\n")) == load(&text));
+            let words = [
+                "kernarg",
+                "workitem_id.x",
+                ".reg",
+                ".target gfx",
+                ".end\n",
+                "ptr",
+                "s_load",
+            ];
+            let upper = words.iter().fold(text.clone(), |text, word| {
+                text.replace(word, &word.to_uppercase())
+            });
+            assert!(load(&upper) == load(&text));
         }
     }
 }
@@ -283,6 +296,7 @@ fn many_registers_shrink_the_largest_work_group() {
 fn mistakes_are_named() {
     for (body, message) in [
         (".reg count\nv_mov_b32 coutn, 0", "did you mean `count`"),
+        (".reg x\nv_add_f32 x, y, s0", "this is not declared"),
         (".reg64 p\nv_mov_b32 p, 0", "this operand is one register"),
         (
             ".reg x[4]\nv_mov_b32 x[4], 0",

@@ -25,6 +25,8 @@ pub const MAX_EXPANDED_BYTES: u64 = or_fuzzing(1 << 29) as u64;
 pub const MAX_EXPANDED_STATEMENTS: u64 = or_fuzzing(1 << 24) as u64;
 /// Kernels and device functions that one source describes as blocks.
 pub const MAX_FUNCTIONS: usize = 1 << 16;
+/// Registers in all declarations and operands of one AMD kernel whose registers are allocated.
+pub const MAX_REGISTER_USES: usize = 1 << 23;
 /// Parentheses, operators and symbols defined by other symbols, nested in one expression.
 pub const MAX_EXPRESSION_DEPTH: usize = 128;
 /// Definitions of symbols that one expression may lead through, counting each use.

@@ -1,6 +1,6 @@
 //! CPU time and memory against llvm-objdump and llvm-mc.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
@@ -11,11 +11,71 @@ use super::corpus;
 use super::llvm::tool;
 use crate::bench::{Options, heading, row};
 use crate::measure::median;
-use crate::{cache, process};
+use crate::{cache, process, product};
 
-/// CuPy's Thrust for gfx942 and gfx1201.
 pub fn run(_: &Options, gpuasm: &Path) -> Result<()> {
     let library = corpus::cupy("cuda", "thrust")?;
+    one_kernel(gpuasm)?;
+    code_objects(gpuasm, &library)?;
+    threads(gpuasm, &library)
+}
+
+/// llvm-mc, set to make an object of `source`.
+fn mc(processor: &str, source: &Path) -> Result<Command> {
+    let mut mc = tool("llvm-mc")?;
+    mc.args([
+        "-triple=amdgcn-amd-amdhsa",
+        "-filetype=obj",
+        &format!("-mcpu={processor}"),
+    ])
+    .arg(source);
+    Ok(mc)
+}
+
+fn one_kernel(gpuasm: &Path) -> Result<()> {
+    let source = product::root().join("examples/amd/scale.s");
+    heading("One kernel for gfx942");
+    let peer = median(&mut mc("gfx942", &source)?, 15)?;
+    row("llvm-mc -filetype=obj", peer, peer, None);
+    for words in ["asm --no-check", "asm"] {
+        let usage = median(
+            Command::new(gpuasm)
+                .args(words.split(' '))
+                .args(["-o", "-"])
+                .arg(&source),
+            15,
+        )?;
+        row(&format!("gpuasm {words}"), usage, peer, Some(5));
+    }
+    Ok(())
+}
+
+/// The time on the clock for a whole library, on one thread and on two.
+fn threads(gpuasm: &Path, library: &Path) -> Result<()> {
+    heading(&format!(
+        "All of Thrust: {} MB",
+        fs::metadata(library)?.len() / 1_000_000
+    ));
+    let [one, two] = ["1", "2"].map(|threads| {
+        median(
+            Command::new(gpuasm)
+                .env("RAYON_NUM_THREADS", threads)
+                .arg("dis")
+                .arg(library),
+            5,
+        )
+    });
+    let (one, two) = (one?, two?);
+    row("gpuasm dis, one thread", one, one, None);
+    row("gpuasm dis, two threads", two, one, None);
+    println!(
+        "\nTwo threads are {:.2} times as fast as one; the goal is 1.7.",
+        one.wall / two.wall
+    );
+    Ok(())
+}
+
+fn code_objects(gpuasm: &Path, library: &Path) -> Result<()> {
     for processor in ["gfx942", "gfx1201"] {
         let folder = tempfile::tempdir()?;
         let run = |words: &str, file: &Path| {
@@ -28,7 +88,7 @@ pub fn run(_: &Options, gpuasm: &Path) -> Result<()> {
         };
         process::output(&mut run(
             &format!("extract -o . --arch {processor}"),
-            &library,
+            library,
         ))?;
         let object = cache::files_in(folder.path())?
             .pop()
@@ -63,22 +123,36 @@ pub fn run(_: &Options, gpuasm: &Path) -> Result<()> {
                 Some(15),
             );
         }
-        let mut mc = tool("llvm-mc")?;
-        let peer = median(
-            mc.args([
-                "-triple=amdgcn-amd-amdhsa",
-                "-filetype=obj",
-                &format!("-mcpu={processor}"),
-            ])
-            .arg(&source),
-            1,
-        )?;
+        let peer = median(&mut mc(processor, &source)?, 1)?;
         row("llvm-mc -filetype=obj", peer, peer, None);
         let usage = median(
             &mut run(&format!("asm --no-check -o - --arch {processor}"), &source),
             5,
         )?;
         row("gpuasm asm --no-check", usage, peer, Some(10));
+
+        // The same with labels, descriptors and metadata. llvm-mc refuses some of gfx1201's.
+        if processor == "gfx942" {
+            process::output(&mut run("dis -o whole.s", &object))?;
+            let mut text = BufWriter::new(File::create(&source)?);
+            let lines = BufReader::new(File::open(folder.path().join("whole.s"))?).lines();
+            for line in lines.take_while(|line| {
+                !line
+                    .as_ref()
+                    .is_ok_and(|line| line.starts_with(".elf_layout"))
+            }) {
+                writeln!(
+                    text,
+                    "{}",
+                    line?.split(" hidden1:").next().unwrap_or_default()
+                )?;
+            }
+            text.flush()?;
+            let peer = median(&mut mc(processor, &source)?, 1)?;
+            row("llvm-mc, whole source", peer, peer, None);
+            let usage = median(&mut run("asm --no-check -c -o -", &source), 5)?;
+            row("gpuasm asm --no-check, whole source", usage, peer, Some(10));
+        }
     }
     Ok(())
 }

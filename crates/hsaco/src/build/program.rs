@@ -277,7 +277,8 @@ pub struct Program {
     pub functions: Vec<Function>,
     /// Source after the decoded functions and before the built ones, such as variables.
     pub source: String,
-    /// Whether the waits and NOPs that the code lacks are added. On unless the program was decoded.
+    /// Whether the waits and NOPs that the code lacks are added. On from gfx8 on, unless the
+    /// program was decoded.
     pub insert_waits: bool,
     is_decoded: bool,
 }
@@ -289,7 +290,7 @@ impl Program {
             target,
             functions: Vec::new(),
             source: String::new(),
-            insert_waits: true,
+            insert_waits: target.generation() >= 8,
             is_decoded: false,
         }
     }

@@ -17,7 +17,7 @@ use std::ops::Range;
 use gpuasm_amdgpu::{Demands, Encoded, NamedRegister, Names, Target};
 use gpuasm_elf::consts;
 use gpuasm_syntax::arguments::Arguments;
-use gpuasm_syntax::limits::MAX_FUNCTIONS;
+use gpuasm_syntax::limits::{MAX_FUNCTIONS, MAX_REGISTER_USES};
 use gpuasm_syntax::{Diagnostic, Place, Result, Scope};
 
 pub use self::allocate::Placement;
@@ -43,6 +43,8 @@ pub struct Short<'a> {
     /// In the draft: its instructions, and what they all demand.
     lines: Vec<Drafted<'a>>,
     demands: Demands,
+    /// The registers that it has declared, and those of each operand.
+    register_uses: usize,
 }
 
 /// An instruction of a draft.
@@ -102,6 +104,11 @@ impl<'a> Short<'a> {
             .parse_named(text, scope, &self.names, Some(scratch));
         let encoded =
             encoded.map_err(|error| self.names.explain(self.target(), error, text, scope))?;
+        let used = scratch
+            .mentions
+            .iter()
+            .map(|used| usize::from(used.tuple.count));
+        self.count_uses(used.sum(), text)?;
         let first = self.demands.mentions.len();
         self.demands.mentions.append(&mut scratch.mentions);
         self.demands.apart.append(&mut scratch.apart);
@@ -111,6 +118,19 @@ impl<'a> Short<'a> {
             mentions: first..self.demands.mentions.len(),
         });
         Ok(encoded)
+    }
+
+    fn count_uses(&mut self, registers: usize, at: &str) -> Result<()> {
+        self.register_uses += registers;
+        if self.register_uses <= MAX_REGISTER_USES {
+            return Ok(());
+        }
+        Err(Diagnostic::error(
+            at,
+            format!(
+                "the kernel passes the limit of {MAX_REGISTER_USES} registers in declarations and operands"
+            ),
+        ))
     }
 
     fn require_own_section(&self, here: Place, at: &str) -> Result<()> {
@@ -128,6 +148,7 @@ impl<'a> Short<'a> {
             let first = placement.firsts.get(self.declarations.len());
             register.first = Some(*first.ok_or_else(|| unsettled(at))?);
         }
+        self.count_uses(register.count().into(), at)?;
         let declared = self.names.declare(self.target(), name, register);
         declared.map_err(|message| Diagnostic::error(at, message))?;
         self.declarations.push(at);
@@ -178,11 +199,13 @@ impl<'a> Assembler<'a> {
             placement,
             lines: Vec::new(),
             demands: Demands::default(),
+            register_uses: 0,
             descriptor,
         };
         for (entry, register) in entry::names(short.target()) {
             short.declare(entry, name, register)?;
         }
+        short.names.end_given();
         self.reader.open_label_scope();
         self.shorts.open = Some(Box::new(short));
         for line in placement.iter().flat_map(|placement| &placement.entry.code) {
