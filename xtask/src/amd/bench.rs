@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
@@ -61,7 +61,8 @@ fn threads(gpuasm: &Path, library: &Path) -> Result<()> {
             Command::new(gpuasm)
                 .env("RAYON_NUM_THREADS", threads)
                 .arg("dis")
-                .arg(library),
+                .arg(library)
+                .stderr(Stdio::null()),
             5,
         )
     });
