@@ -25,11 +25,7 @@ macro_rules! example {
     ($name:ident, $gpus:expr) => {
         Example {
             name: stringify!($name),
-            source: include_str!(concat!(
-                "../../../examples/nvidia/",
-                stringify!($name),
-                ".sass"
-            )),
+            source: include_str!(concat!("../sass/", stringify!($name), ".sass")),
             gpus: $gpus,
             check: $name,
         }

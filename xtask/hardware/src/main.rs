@@ -8,7 +8,6 @@ mod control_codes;
 mod examples;
 mod expected;
 mod gpu;
-#[path = "../../src/nops.rs"]
 mod nops;
 
 use std::io::{self, Read, Write};

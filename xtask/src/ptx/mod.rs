@@ -1,7 +1,6 @@
 //! PTX: learning from ptxas, agreement with it, and the parser's speed.
 
 mod agreement;
-#[path = "../../../crates/ptx/tests/cases/mod.rs"]
 mod cases;
 mod compilers;
 mod floats;

@@ -160,7 +160,7 @@ fn published(sm: u32, (hazard, file, first, second): Key) -> Option<(usize, &'st
         hazard.name(),
         file.prefix()
     );
-    let lines = include_str!("../../../../crates/sass-hazards/model/published.txt").lines();
+    let lines = include_str!("../../published.txt").lines();
     lines
         .filter_map(|line| line.strip_prefix(&wanted))
         .find_map(|rest| {
