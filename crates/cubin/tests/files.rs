@@ -189,3 +189,11 @@ fn any_bare_code_survives() {
             .contains("17 bytes")
     );
 }
+
+#[test]
+fn a_relocated_move_with_a_mask_of_lanes_comes_back() {
+    let source = ".target sm_90\n.variable g, global\n.long 0\n.end\n.kernel k\n\
+        MOV R2, 0x0, 0x0 ; .reloc abs32_hi_32, g\nEXIT ;\n.end";
+    let bytes = asm(source);
+    assert!(asm(&dis(&bytes)) == bytes);
+}

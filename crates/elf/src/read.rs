@@ -40,6 +40,12 @@ impl<'a> Elf<'a> {
                 )));
             }
         };
+        // A number stands in the null section if, and only if, the file header has no room for it.
+        if !bytes.starts_with(&file.file_header()?) {
+            return Err(Error::Invalid(
+                "the ELF header is damaged: its number of sections, or of the section with their names".into(),
+            ));
+        }
         file.strays = strays(&file, bytes);
         Ok(file)
     }

@@ -113,7 +113,7 @@ impl Elf<'_> {
             .filter(|&index| index < elf::SHN_LORESERVE)
     }
 
-    fn file_header(&self) -> Result<Vec<u8>, Error> {
+    pub(crate) fn file_header(&self) -> Result<Vec<u8>, Error> {
         let header = &self.header;
         let class = header.class;
         let segments = u16::try_from(self.segments.len())

@@ -151,3 +151,14 @@ fn damaged_files_are_refused_or_kept() {
         }
     }
 }
+
+#[test]
+fn numbers_that_would_not_be_written_back_are_refused() {
+    const NAMES_INDEX: usize = 62;
+    for index in [consts::SHN_XINDEX, consts::SHN_LORESERVE] {
+        let mut bytes = sample(Class::Elf64).to_bytes().unwrap();
+        bytes[NAMES_INDEX..][..2].copy_from_slice(&index.to_le_bytes());
+        let message = Elf::parse(&bytes).unwrap_err().to_string();
+        assert!(message.contains("header is damaged"), "{message}");
+    }
+}

@@ -108,3 +108,18 @@ fn a_damaged_line_is_an_error_with_its_place() {
         );
     }
 }
+
+#[test]
+fn what_would_print_as_something_else_is_refused_or_kept() {
+    for line in [
+        "BRA (a, R1 ;",
+        "BRA `(a)b) ;",
+        "SUATOM.D .TRAP P0, R2 ;",
+        "FADD R0, .A.B ;",
+    ] {
+        assert!(parse_line(line).is_err(), "{line}");
+    }
+    for line in ["BRA !UPT7, 0x10 ;", "PRMT R0, !0x3, ~c[0x0][0x8] ;"] {
+        assert_eq!(parse_line(line).unwrap()[0].to_string(), line);
+    }
+}

@@ -200,10 +200,19 @@ impl<'f> Printer<'f> {
     /// Writes a relocation as nvdisasm does, in place of the zero that ends `out`, if it can be.
     fn inline_relocation(&self, line: &Line, relocation: &Relocation, out: &mut Vec<u8>) -> bool {
         let (is_call, sm) = (trace::is_absolute_call(&line.instruction), self.target.sm());
+        // A third operand is a mask of lanes.
+        let is_plain = || {
+            out.iter()
+                .rev()
+                .take_while(|&&byte| byte != b'\n')
+                .filter(|&&byte| byte == b',')
+                .count()
+                == 1
+        };
         let is_move = match line.instruction.mnemonic() {
             "MOV" | "UMOV" => sm >= 70,
             mnemonic => mnemonic == "MOV32I",
-        };
+        } && is_plain();
         let (SymbolRef::Name(name), 0, true) = (
             &relocation.symbol,
             relocation.offset,

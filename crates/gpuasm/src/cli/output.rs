@@ -57,6 +57,7 @@ fn replace<T>(
     };
     let folder = path.parent().unwrap_or(&path);
     fs::metadata(folder)?;
+    let remove_on_interrupt = catch_interrupts()?;
     // Unlike tempfile's own way, this leaves the permissions to the user's mask.
     let mut scratch = Builder::new()
         .prefix(SCRATCH_PREFIX)
@@ -86,6 +87,7 @@ pub fn folder(path: &Path, fill: impl FnOnce(&Sink) -> Result<()>) -> Result<()>
 
 fn fill_folder(path: &Path, fill: impl FnOnce(&Sink) -> Result<()>) -> Result<()> {
     fs::create_dir_all(path)?;
+    let remove_on_interrupt = catch_interrupts()?;
     let scratch = Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(path)?;
     remove_on_interrupt(scratch.path().to_owned())?;
     fill(&|name, bytes| Ok(fs::write(scratch.path().join(name), bytes)?))?;
@@ -118,12 +120,14 @@ fn naming(path: &Path, error: Error) -> Error {
     }
 }
 
+/// Holds interrupts back until the function that it returns is told what they are to remove, so that
+/// none comes between making that and telling of it.
 #[cfg(unix)]
-fn remove_on_interrupt(scratch: PathBuf) -> io::Result<()> {
+fn catch_interrupts() -> io::Result<impl FnOnce(PathBuf) -> io::Result<()>> {
     use signal_hook::consts::{SIGINT, SIGTERM};
 
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
-    let wait = move || {
+    let mut wait = move |scratch: PathBuf| {
         for signal in &mut signals {
             let _held = INTERRUPTED.lock();
             // Moved aside first, so that no further file is added to a folder while it is emptied.
@@ -134,10 +138,14 @@ fn remove_on_interrupt(scratch: PathBuf) -> io::Result<()> {
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     };
-    std::thread::Builder::new().spawn(wait).map(drop)
+    Ok(move |scratch| {
+        std::thread::Builder::new()
+            .spawn(move || wait(scratch))
+            .map(drop)
+    })
 }
 
 #[cfg(not(unix))]
-fn remove_on_interrupt(_scratch: PathBuf) -> io::Result<()> {
-    Ok(())
+fn catch_interrupts() -> io::Result<impl FnOnce(PathBuf) -> io::Result<()>> {
+    Ok(|_| Ok(()))
 }

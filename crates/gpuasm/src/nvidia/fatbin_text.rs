@@ -53,6 +53,15 @@ fn write_entry(library: &Library, entry: &Entry, out: &mut dyn Write) -> Result<
     };
     let failed = |cause| library.input.error(cause);
     let unpacked = entry.unpack().map_err(failed)?;
+    // A cubin for an unknown target is written as data, but `asm` must still read its header.
+    let is_opaque = |image: &Image| {
+        let Attributes { kind, arch, .. } = image.attributes;
+        let has_no_header = |content| Attributes::for_cubin(arch, content).is_err();
+        kind == Kind::Cubin && !is_known(arch) && unpacked.content(image).is_ok_and(has_no_header)
+    };
+    if entry.images.iter().any(is_opaque) {
+        return write_packed(entry, 0, out);
+    }
     let mut rebuilt = FatbinWriter::default();
     for image in &entry.images {
         let content = unpacked.content(image).map_err(failed)?;
@@ -70,6 +79,16 @@ fn write_entry(library: &Library, entry: &Entry, out: &mut dyn Write) -> Result<
     Ok(())
 }
 
+/// The cubin of an image, if its instructions are known and it is for the target that its header names.
+fn readable<'c>(
+    image: &Image,
+    content: &'c [u8],
+) -> Result<Option<Cubin<'c>>, gpuasm_cubin::Error> {
+    let arch = image.attributes.arch;
+    let cubin = is_known(arch).then(|| Cubin::parse(content)).transpose()?;
+    Ok(cubin.filter(|cubin| cubin.arch() == arch.without_family().to_string()))
+}
+
 pub(super) fn write_image(
     library: &Library,
     entry: &Entry,
@@ -77,7 +96,7 @@ pub(super) fn write_image(
     content: &[u8],
     out: &mut dyn Write,
 ) -> Result<()> {
-    let mut text = Vec::new();
+    let (mut text, failed) = (Vec::new(), |cause| library.error_in(image, cause));
     if image.attributes.kind == Kind::Ptx {
         write_image_line("ptx", entry, image, content, &mut text)?;
         for line in content.split_inclusive(|&byte| byte == b'\n') {
@@ -85,11 +104,9 @@ pub(super) fn write_image(
             write_string(line, &mut text);
             text.push(b'\n');
         }
-    } else if is_known(image.attributes.arch) {
+    } else if let Some(cubin) = readable(image, content).map_err(failed)? {
         write_image_line("sass", entry, image, content, &mut text)?;
-        Cubin::parse(content)
-            .and_then(|cubin| cubin.write_source(&[], &mut text))
-            .map_err(|cause| library.error_in(image, cause))?;
+        cubin.write_source(&[], &mut text).map_err(failed)?;
     } else {
         write_image_line("cubin", entry, image, content, &mut text)?;
         data::write(content, &mut text);

@@ -10,6 +10,21 @@ pub(super) struct Cursor<'a> {
     pub tokens: &'a [Token],
 }
 
+/// Whether `text` would end where it does if it stood in parentheses.
+fn is_balanced(text: &str) -> bool {
+    let (mut depth, mut is_quoted, mut bytes) = (0, false, text.bytes());
+    while let (Some(byte), 0..) = (bytes.next(), depth) {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => _ = bytes.next(),
+            b'(' | b'[' if !is_quoted => depth += 1,
+            b')' | b']' if !is_quoted => depth -= 1,
+            _ => {}
+        }
+    }
+    depth == 0 && !is_quoted
+}
+
 impl<'a> Cursor<'a> {
     fn spelling(&self, token: &Token) -> &'a str {
         &self.text[token.span()]
@@ -67,6 +82,10 @@ impl<'a> Cursor<'a> {
         }
         while !self.tokens.is_empty() {
             let is_juxtaposed = !statement.operands.is_empty() && !self.mark(",");
+            let last = statement.operands.last().map(|last| &last.value);
+            if is_juxtaposed && matches!(last, Some(Value::Label(_))) {
+                return Err(self.expected("`,`"));
+            }
             statement.operands.push(Operand {
                 is_juxtaposed,
                 ..self.operand(true)?
@@ -79,6 +98,16 @@ impl<'a> Cursor<'a> {
         let inverted = self.mark("!") || self.mark("~");
         let (negated, absolute) = (self.mark("-"), self.mark("|"));
         let mut value = self.value(may_be_address)?;
+        let is_label = matches!(value, Value::Label(_));
+        if is_label
+            && (absolute
+                || self
+                    .tokens
+                    .first()
+                    .is_some_and(|next| next.class == Class::Modifier))
+        {
+            return Err(self.expected("`,` or `;`"));
+        }
         let mut modifiers = self.modifiers();
         if absolute && !self.mark("|") {
             return Err(self.expected("`|`"));
@@ -125,7 +154,13 @@ impl<'a> Cursor<'a> {
             (Class::Word, _) => Value::Keyword(text.into()),
             (Class::Number, Notation::Hex) => Value::Integer(token.value()),
             (Class::Number, Notation::Decimal | Notation::Float) => Value::Float(text.into()),
-            _ => Value::Label(unquoted(text).into()),
+            _ if is_balanced(unquoted(text)) => Value::Label(unquoted(text).into()),
+            _ => {
+                return Err(ParseError {
+                    span: token.span(),
+                    ..self.expected("a label or an expression whose brackets and quotes are closed")
+                });
+            }
         })
     }
 

@@ -69,9 +69,16 @@ impl Display for Statement {
 
 impl Display for Operand {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        let is_predicate = matches!(self.value, Value::Register(register) if matches!(register.file, File::Predicate | File::UniformPredicate));
+        // Before a word or a number, `~` would start an expression.
+        let is_complemented = match self.value {
+            Value::Register(register) => {
+                !matches!(register.file, File::Predicate | File::UniformPredicate)
+            }
+            Value::Constant { .. } => true,
+            _ => false,
+        };
         let signs = [
-            (self.inverted, if is_predicate { "!" } else { "~" }),
+            (self.inverted, if is_complemented { "~" } else { "!" }),
             (self.negated, "-"),
             (self.absolute, "|"),
         ];
