@@ -40,6 +40,7 @@ mod parse;
 mod print;
 mod program;
 mod returns;
+mod threads;
 mod trace;
 mod words;
 

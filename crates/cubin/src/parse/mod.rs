@@ -371,9 +371,10 @@ impl<'a> Parser<'_, 'a> {
             }
             Ok::<_, Vec<Diagnostic>>((function, digested, warnings))
         };
-        let results: Vec<_> = match self.drafts.len() {
-            0 | 1 => self.drafts.into_iter().map(work).collect(),
-            _ => self.drafts.into_par_iter().map(work).collect(),
+        let lines: usize = self.drafts.iter().map(|draft| draft.entries.len()).sum();
+        let results: Vec<_> = match crate::threads::are_worth_it(lines) {
+            true => self.drafts.into_par_iter().map(work).collect(),
+            false => self.drafts.into_iter().map(work).collect(),
         };
         let (mut errors, mut digests) = (Vec::new(), Vec::new());
         for result in results {

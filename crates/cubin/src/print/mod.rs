@@ -26,8 +26,7 @@ macro_rules! put {
 }
 use put;
 
-/// The bytes of code that one thread turns into text before the text is written out. Less than
-/// this in all is not worth starting threads for.
+/// The bytes of code that one thread turns into text before the text is written out.
 const BATCH: u64 = 1 << 17;
 
 impl Cubin<'_> {
@@ -82,7 +81,8 @@ fn in_order<S: Clone + Default + Send>(
         text.clear();
         batch.clone().try_for_each(|index| make(index, text, kept))
     };
-    let threads = if batches.len() > 1 {
+    let words = (0..count).map(&size).sum::<u64>() / 16;
+    let threads = if crate::threads::are_worth_it(words as usize) {
         rayon::current_num_threads()
     } else {
         1
@@ -103,15 +103,7 @@ fn in_order<S: Clone + Default + Send>(
 /// Appends the low 1 to 16 hexadecimal `digits` of `value`.
 #[inline]
 fn push_hex(value: u64, digits: usize, out: &mut Vec<u8>) {
-    // Spreads eight digits over eight bytes, the first in the highest, and turns them into text.
-    let text = |half: u32| {
-        let mut spread = u64::from(half);
-        spread = (spread | spread << 16) & 0x0000_ffff_0000_ffff;
-        spread = (spread | spread << 8) & 0x00ff_00ff_00ff_00ff;
-        spread = (spread | spread << 4) & 0x0f0f_0f0f_0f0f_0f0f;
-        let letters = (spread + 0x0606_0606_0606_0606) >> 4 & 0x0101_0101_0101_0101;
-        (spread + 0x3030_3030_3030_3030 + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
-    };
+    let text = |half: u32| gpuasm_syntax::data::hex_digits(half, b'a');
     let (value, end) = (value << (64 - 4 * digits), out.len() + digits);
     out.extend_from_slice(&text((value >> 32) as u32));
     if digits > 8 {
