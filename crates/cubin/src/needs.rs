@@ -102,7 +102,7 @@ pub fn of(target: Target, function: &Function) -> Needs {
             }
         };
         match instruction.mnemonic() {
-            "BAR" if operands(instruction) == ";" => {}
+            "BAR" if matches!(&*operands(instruction), "" | ";") => {}
             "BAR" => match barrier(instruction) {
                 Some(barrier) => needs.barriers = needs.barriers.max(barrier % BARRIERS + 1),
                 None => needs.picks_barrier = true,

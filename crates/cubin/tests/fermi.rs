@@ -170,3 +170,13 @@ fn the_limits_of_the_target_hold() {
         "has 64 bits",
     );
 }
+
+#[test]
+fn a_bank_that_is_too_short_for_the_parameters_stays_so() {
+    let file = asm(&source("sm_20", 32));
+    let mut elf = Elf::parse(&file).unwrap();
+    elf.sections[5].size = 0x24;
+    elf.sections[5].data = Some(vec![0; 0x24].into());
+    let damaged = elf.to_bytes().unwrap();
+    assert!(asm(&dis(&damaged)) == damaged);
+}

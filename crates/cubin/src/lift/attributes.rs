@@ -30,7 +30,11 @@ pub(super) fn lift(lifter: &mut Lifter, cubin: &Cubin, parts: &Parts) {
         .iter()
         .position(|record| record.id == kind)
         .unwrap_or(0);
+    let end = launch::parameter_base(cubin.sm(), size).saturating_add(size);
+    let fit_bank =
+        (parts.parameters).is_none_or(|bank| cubin.elf.sections[bank].size >= end.into());
     let parameters_derive = lifter.function.is_kernel
+        && fit_bank
         && records[first_parameter..].starts_with(&described)
         && parameters.iter().all(|parameter| {
             parameter.offset + parameter.size <= launch::max_parameter_bytes(cubin.sm())
