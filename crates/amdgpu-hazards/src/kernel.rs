@@ -6,7 +6,7 @@ use gpuasm_flow::{Access, Graph, TransferKind, live_ranges, pressure};
 use crate::catalog::{Catalog, Special};
 use crate::code::{Code, Purpose, View};
 use crate::facts::{A0, SETTINGS, Tags, V0};
-use crate::trace::Tracer;
+use crate::trace::{Traced, Tracer};
 use crate::{Edit, Finding, Rule, counters, mend, pairs, scalars, spans};
 
 /// How code is entered.
@@ -37,6 +37,7 @@ pub struct Kernel<'k> {
     possible: u128,
     /// The positions of `s_delay_alu` and `s_clause`.
     spans: Vec<usize>,
+    addresses: Vec<(usize, usize)>,
     has_data: bool,
 }
 
@@ -86,7 +87,11 @@ impl Checker {
             offsets.push(offset as u32);
             offset += usize::from(op.size);
         }
-        let (transfers, exits) = Tracer {
+        let Traced {
+            transfers,
+            exits,
+            addresses,
+        } = Tracer {
             catalog,
             bytes,
             ops: &ops,
@@ -108,6 +113,7 @@ impl Checker {
             highest,
             possible: firsts & seconds,
             spans,
+            addresses,
             has_data,
         }
     }
@@ -164,16 +170,18 @@ impl Kernel<'_> {
         }
     }
 
-    /// The positions of the instructions that lead elsewhere in this code, each with where it leads.
+    /// The positions of the instructions that lead elsewhere in this code or make an address in it,
+    /// each with that place.
     pub fn jumps(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.code.transfers.iter().flat_map(|transfer| {
+        let jumps = self.code.transfers.iter().flat_map(|transfer| {
             let targets = match &transfer.kind {
                 TransferKind::Jump(targets) => &targets[..],
                 TransferKind::Call(target) => std::slice::from_ref(target),
                 _ => &[],
             };
             targets.iter().map(|&target| (transfer.at, target))
-        })
+        });
+        jumps.chain(self.addresses.iter().copied())
     }
 
     /// Among words that are no instructions, what no path reaches is likely to be data as well.

@@ -21,6 +21,14 @@ pub struct Tracer<'t> {
     pub offsets: &'t [u32],
 }
 
+/// How control can pass through the code.
+pub struct Traced {
+    pub transfers: Vec<Transfer>,
+    pub exits: FxHashMap<usize, Exit>,
+    /// Each instruction that completes an address in this code, and that address.
+    pub addresses: Vec<(usize, usize)>,
+}
+
 /// A code address that has been put into a pair of registers.
 struct Address {
     /// The instruction that completes its low half.
@@ -137,8 +145,8 @@ impl Tracer<'_> {
         (!(address.at + 1..at).any(replaces)).then_some(index)
     }
 
-    /// The transfers and exits, given the positions of those that are [`Special::Transfer`] or [`Special::ReadsPc`].
-    pub fn trace(&self, positions: &[usize]) -> (Vec<Transfer>, FxHashMap<usize, Exit>) {
+    /// Follows the code, given the positions of the instructions that are [`Special::Transfer`] or [`Special::ReadsPc`].
+    pub fn trace(&self, positions: &[usize]) -> Traced {
         let (mut addresses, mut flows) = (Vec::new(), Vec::with_capacity(positions.len()));
         for &at in positions {
             let op = self.catalog.op(self.ops[at]);
@@ -256,6 +264,13 @@ impl Tracer<'_> {
                 conditional,
             });
         }
-        (transfers, exits)
+        let addresses = addresses
+            .iter()
+            .filter_map(|address| Some((address.at, address.target?)));
+        Traced {
+            transfers,
+            exits,
+            addresses: addresses.collect(),
+        }
     }
 }

@@ -19,6 +19,8 @@ use crate::source::Source;
 const FOUND: f64 = 0.99;
 /// The most waits to insert for each that the compiler wrote.
 const MOST_WAITS: f64 = 1.1;
+/// For each code object. The small ones have the matrix instructions.
+const FEWEST_FAULTS: usize = 30;
 const SHOWN: usize = 12;
 
 /// What has been counted for one processor.
@@ -63,7 +65,9 @@ fn hazards(faults: usize, megabytes: f64, paths: &[String]) -> Result<()> {
         .enumerate()
         .map(|(seed, Chosen { name, bytes })| {
             let source = Source::of(bytes).context(name.clone())?;
-            let share = (faults * bytes.len()).div_ceil(all_bytes);
+            let share = (faults * bytes.len())
+                .div_ceil(all_bytes)
+                .max(FEWEST_FAULTS);
             let planted = faults::plant(&source, share, seed as u64).context(name.clone())?;
             Ok((
                 name,
