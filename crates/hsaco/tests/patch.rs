@@ -10,6 +10,8 @@ use gpuasm_syntax::Sources;
 
 const LOADABLE: &[u8] = include_bytes!("fixtures/kernels.gfx1201.co");
 const RELOCATABLE: &[u8] = include_bytes!("fixtures/kernels.gfx700.o");
+/// `LOADABLE` after llvm-strip, in which a helper has no symbol.
+const STRIPPED: &[u8] = include_bytes!("fixtures/stripped.gfx1201.co");
 const BUNDLE: &[u8] = include_bytes!("fixtures/kernels.hipfb");
 
 fn patch_with(bytes: &[u8], text: &str, options: &AssembleOptions) -> Result<Assembled, String> {
@@ -59,6 +61,13 @@ fn a_patch_gives_what_the_same_edit_of_the_whole_source_gives() {
             assert!(patch(&grown, &longer(&own, name)) == grown, "{own}");
         }
     }
+}
+
+#[test]
+fn a_stripped_file_can_grow() {
+    let (whole, own) = (source_of(STRIPPED, &[]), source_of(STRIPPED, &[b"calls"]));
+    assert!(patch(STRIPPED, &own) == STRIPPED);
+    assert!(patch(STRIPPED, &longer(&own, b"calls")) == load(&longer(&whole, b"calls")));
 }
 
 #[test]

@@ -41,23 +41,19 @@ pub fn define_labels(plan: &Plan, source: &mut Vec<u8>) -> std::io::Result<()> {
             }
             _ => None,
         };
-        let functions: Vec<_> = marks
-            .iter()
-            .filter_map(function)
-            .filter(|_| is_code(plan.section(section)))
-            .collect();
+        let functions: Vec<_> = marks.iter().filter_map(function).collect();
         for &(offset, _) in marks.iter().filter(|mark| mark.1 == Mark::Label) {
             name.clear();
             plan.write_label((section, offset), &mut name);
             if !used.contains(&name[..]) || defined.contains(&name[..]) {
                 continue;
             }
-            let (start, base) = match functions
-                [..functions.partition_point(|function| function.0 <= offset)]
-                .last()
+            let (start, base) = match functions.binary_search_by_key(&offset, |function| function.0)
             {
-                Some(&(start, symbol)) => (start, plan.operand_name(symbol)),
-                None => (0, section_label(section)),
+                Ok(index) => (offset, plan.operand_name(functions[index].1)),
+                // Code before it may grow, so it is known only by its own name.
+                Err(_) if is_code(plan.section(section)) => continue,
+                Err(_) => (0, section_label(section)),
             };
             write!(out, ".set {}, {base}", name.escape_ascii())?;
             if offset == start {

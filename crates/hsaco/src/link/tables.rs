@@ -96,7 +96,9 @@ pub fn fill(
             .filter(|_| is_one_table)
             .map(|symbol| &*symbol.name),
     );
-    let (table, offsets) = if is_one_table {
+    // llvm-strip merges the names of the sections.
+    let is_stripped = symtab.is_none() && strings == Strings::Merged;
+    let (table, offsets) = if is_one_table || is_stripped {
         strings
     } else {
         Strings::Shared

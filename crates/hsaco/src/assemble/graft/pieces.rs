@@ -145,7 +145,7 @@ impl<'a> Assembler<'a> {
                     home: from,
                 });
             }
-            from.offset = end;
+            from.offset = from.offset.max(end);
         }
         pieces.sort_by_key(|piece| (piece.section, piece.range.start));
         Ok(Pieces(pieces))
