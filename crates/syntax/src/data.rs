@@ -295,9 +295,9 @@ pub fn write(bytes: &[u8], out: &mut Vec<u8>) {
             write_string(&rest[..text], out);
             text + 1
         } else if !done.is_multiple_of(4) || rest.len() < 4 {
-            write_items::<1>(b"  .byte ", &rest[..rest.len().min(4 - done % 4)], out)
+            write_bytes(&rest[..rest.len().min(4 - done % 4)], out)
         } else {
-            write_items::<4>(b"  .long ", &rest[..rest.len().min(LINE)], out)
+            write_longs(rest, out)
         };
         out.push(b'\n');
         rest = &rest[length..];
@@ -315,20 +315,24 @@ pub fn hex_digits(value: u32, letter: u8) -> [u8; 8] {
     (digits + 0x3030_3030_3030_3030 + u64::from(letter - b'9' - 1) * above_nine).to_be_bytes()
 }
 
-/// Writes the items of `SIZE` bytes that `bytes` hold, and returns how many bytes that was.
-fn write_items<const SIZE: usize>(directive: &[u8; 8], bytes: &[u8], out: &mut Vec<u8>) -> usize {
-    let (items, width) = (bytes.as_chunks::<SIZE>().0, 2 * SIZE + 4);
-    out.extend_from_slice(directive);
-    let start = out.len();
-    out.resize(start + width * items.len(), b' ');
-    for (item, text) in items.iter().zip(out[start..].chunks_exact_mut(width)) {
-        let mut value = [0; 4];
-        value[..SIZE].copy_from_slice(item);
-        let digits = hex_digits(u32::from_le_bytes(value), b'a');
-        text[..2].copy_from_slice(b"0x");
-        text[2..width - 2].copy_from_slice(&digits[8 - 2 * SIZE..]);
-        text[width - 2] = b',';
+/// Writes `bytes` as one `.byte`, and returns their number.
+fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) -> usize {
+    for (index, &byte) in bytes.iter().enumerate() {
+        out.extend_from_slice(if index == 0 { b"  .byte 0x" } else { b", 0x" });
+        out.extend_from_slice(&hex_digits(byte.into(), b'a')[6..]);
     }
-    out.truncate(out.len() - ", ".len());
-    SIZE * items.len()
+    bytes.len()
+}
+
+/// Writes up to eight dwords of `bytes` as one `.long`, and returns how many bytes that was.
+fn write_longs(bytes: &[u8], out: &mut Vec<u8>) -> usize {
+    let (longs, mut items) = (bytes.as_chunks().0, [[0; 12]; 8]);
+    let count = longs.len().min(items.len());
+    for index in 0..count {
+        let [a, b, c, d, e, f, g, h] = hex_digits(u32::from_le_bytes(longs[index]), b'a');
+        items[index] = [b'0', b'x', a, b, c, d, e, f, g, h, b',', b' '];
+    }
+    out.extend_from_slice(b"  .long ");
+    out.extend_from_slice(&items.as_flattened()[..12 * count - ", ".len()]);
+    4 * count
 }

@@ -344,6 +344,8 @@ impl<'w> Writer<'w, '_, '_> {
                 }
                 None => {
                     let next = self.marks.peek().map_or(end, |mark| mark.0.min(end));
+                    let rest = section.bytes().get(offset as usize..next as usize);
+                    let next = rest.map_or(next, |rest| offset + data_piece(rest) as u64);
                     match &section.data {
                         Some(bytes) => data::write(
                             &bytes[offset as usize..next as usize],
@@ -471,4 +473,18 @@ impl<'w> Writer<'w, '_, '_> {
         }
         Ok(writeln!(out, ".end_amdhsa_kernel")?)
     }
+}
+
+/// How much of `data` to write at once, so that the text of a large section never piles up. A piece
+/// is whole dwords, and ends in a zero if it can, which keeps strings whole.
+fn data_piece(data: &[u8]) -> usize {
+    const LEAST: usize = 1 << 14;
+    let Some(rest) = data.get(LEAST..2 * LEAST) else {
+        return data.len();
+    };
+    let mut dwords = rest.as_chunks::<4>().0.iter();
+    LEAST
+        + 4 * dwords
+            .position(|dword| dword[3] == 0)
+            .map_or(0, |index| index + 1)
 }
