@@ -3,7 +3,7 @@
 mod common;
 
 use common::{parse, rules};
-use gpuasm_sass::Target;
+use gpuasm_sass::{Control, Target};
 use gpuasm_sass_hazards::{Kernel, Rule};
 
 fn scheduled(lines: &str) -> Kernel {
@@ -183,5 +183,38 @@ fn what_the_vendor_counts_on_is_no_finding() {
         let (mut kernel, open) = parse(target.parse().unwrap(), lines);
         kernel.schedule(&open);
         assert_eq!(kernel.check(), [], "{lines}");
+    }
+}
+
+/// Random words name every odd operand, branch and control code.
+#[test]
+fn any_code_can_be_scheduled() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for target in Target::all() {
+        let framing = target.framing();
+        let words = std::iter::repeat_with(|| {
+            let word = rng.u128(..) & rng.u128(..) | u128::from(rng.u16(..)) << 48;
+            Control::UNSCHEDULED.apply(word | u128::from(rng.u16(..))) & framing.used_bits()
+        });
+        let code: Vec<_> = words
+            .take(20_000)
+            .filter_map(|word| target.decode(word))
+            .take(200)
+            .collect();
+        assert!(code.len() > 50, "{target}");
+        let mut kernel = Kernel::new(target, code);
+        let open: Vec<_> = kernel.code.iter().map(|_| rng.u8(..4) != 0).collect();
+        let before = kernel.clone();
+        kernel.schedule(&open);
+        for (at, _) in open.iter().enumerate().filter(|(_, open)| !**open) {
+            assert_eq!(kernel.code[at], before.code[at], "{target}");
+        }
+        for finding in [kernel.check(), kernel.bank_conflicts()].concat() {
+            assert!(
+                finding.at < open.len() && !finding.help.is_empty(),
+                "{finding:?}"
+            );
+        }
+        assert_eq!(kernel.pressure()[0].len(), open.len());
     }
 }

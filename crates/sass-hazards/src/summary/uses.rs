@@ -141,7 +141,7 @@ pub fn push_uses(instruction: &Instruction, facts: Facts, uses: &mut Vec<Use>) -
             port: Port::new(class, role),
             file: register.file,
             written,
-            reuse: reuse_slot.map_or(0, |slot| 1 << slot),
+            reuse: reuse_slot.map_or(0, |slot| 1u8.unbounded_shl(slot.into())),
         });
     };
     let guard = match instruction.guard() {
