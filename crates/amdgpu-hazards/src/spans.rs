@@ -2,6 +2,8 @@
 //!
 //! The facts are from AMD's RDNA manuals, "Instruction Clauses" and "ALU Instruction Software Scheduling".
 
+use std::ops::Range;
+
 use gpuasm_flow::EdgeKind;
 
 use crate::catalog::Special;
@@ -186,9 +188,9 @@ fn renewed_delay(view: View, at: usize, purpose: Purpose) -> Option<(u16, Option
     ))
 }
 
-/// The position of each clause that the span of the `s_clause` at `at` falls into, with its length,
-/// if it is not one clause; and the first instruction that does not belong.
-fn renewed_clause(view: View, at: usize) -> Option<(Vec<(usize, usize)>, Option<usize>)> {
+/// If the span of the `s_clause` at `at` is not one clause: the clauses that it falls into, and the
+/// first instruction that does not belong.
+fn renewed_clause(view: View, at: usize) -> Option<(Vec<Range<usize>>, Option<usize>)> {
     let (graph, known) = (&view.code.graph, &view.catalog.known);
     let length = usize::from(view.op(at).immediate & 63) + 1;
     let end = graph
@@ -226,7 +228,7 @@ fn renewed_clause(view: View, at: usize) -> Option<(Vec<(usize, usize)>, Option<
                 .min(left)];
             left -= run.len();
             if let [first, .., last] = *run {
-                clauses.push((first, last + 1 - first));
+                clauses.push(first..last + 1);
             }
         }
     }
@@ -245,10 +247,10 @@ pub fn renewal(view: View, at: usize) -> Option<Vec<(usize, String)>> {
         }
         Special::Clause => {
             let breaks = view.op(at).immediate & 0xf00;
-            let statement = |(first, length): (usize, usize)| {
+            let statement = |span: Range<usize>| {
                 (
-                    first,
-                    format!("s_clause {:#x}", breaks | (length as u16 - 1)),
+                    span.start,
+                    format!("s_clause {:#x}", breaks | (span.len() as u16 - 1)),
                 )
             };
             renewed_clause(view, at)?
