@@ -29,8 +29,22 @@ impl Cubin<'_> {
                     .iter()
                     .filter(|record| record.id == id::INDIRECT_BRANCH_TARGETS);
                 let layout = Layout::of_code(target, code);
+                let lift = || {
+                    self.lift(target, parts, &Outside::default(), Vec::new())
+                        .ok()
+                };
+                // The checker knows one framing for all of a kernel, so it gets this code regrouped.
+                if layout.is_mixed()
+                    && let Some(Ok(kernel)) =
+                        lift().map(|lifted| lifted.into_function().to_kernel(target))
+                {
+                    return Kernel {
+                        registers: self.registers(parts),
+                        ..kernel
+                    };
+                }
                 let indirect = lists
-                    .flat_map(|list| branch_targets(target, layout, &list.bytes))
+                    .flat_map(|list| branch_targets(target, &layout, &list.bytes))
                     .collect();
                 let mut kernel = Kernel {
                     indirect,
@@ -44,7 +58,7 @@ impl Cubin<'_> {
                     |branch: &Instruction| matches!(Role::of(branch), Role::Indirect(_));
                 if kernel.indirect.is_empty()
                     && kernel.code.iter().flatten().any(is_indirect)
-                    && let Ok(lifted) = self.lift(target, parts, &Outside::default(), Vec::new())
+                    && let Some(lifted) = lift()
                 {
                     kernel.indirect = lifted.undeclared;
                     kernel.indirect.sort_unstable();
@@ -57,7 +71,7 @@ impl Cubin<'_> {
     }
 }
 
-fn branch_targets(target: Target, layout: Layout, list: &[u8]) -> Vec<(usize, Vec<usize>)> {
+fn branch_targets(target: Target, layout: &Layout, list: &[u8]) -> Vec<(usize, Vec<usize>)> {
     let values: Vec<u32> = format::words(list).collect();
     let branches = attribute::indirect_branches(target.sm(), &values).unwrap_or_default();
     let position = |offset: &u32| layout.index((*offset).into());
@@ -75,8 +89,11 @@ fn branch_targets(target: Target, layout: Layout, list: &[u8]) -> Vec<(usize, Ve
 impl Function {
     /// Its code, as the checker takes it.
     pub fn to_kernel(&self, target: Target) -> Result<Kernel> {
-        let layout = Layout::of_function(target, self);
-        let (labels, count) = encode::place_labels(self, layout)?;
+        let mut layout = Layout::of_function(target, self);
+        if layout.is_mixed() {
+            layout = Layout::usual(target);
+        }
+        let (labels, count) = encode::place_labels(self, &layout)?;
         let mut kernel = Kernel {
             is_entry: self.is_kernel,
             framing: layout.overall(),

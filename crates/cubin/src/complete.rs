@@ -188,7 +188,7 @@ fn load_descriptor(target: Target, function: &mut Function) -> Result<()> {
 /// Gives each access the pair that holds the default descriptor on every path to it.
 fn trace_descriptors(target: Target, function: &mut Function) -> Result<()> {
     let layout = Layout::usual(target);
-    let (labels, count) = encode::place_labels(function, layout)?;
+    let (labels, count) = encode::place_labels(function, &layout)?;
     let position = |label: crate::Label| layout.index(labels.get(label.index()).copied()??.into());
     let mut code: Vec<(usize, Option<&Instruction>)> = Vec::with_capacity(count);
     let mut jumps = Vec::new();

@@ -41,7 +41,7 @@ fn offset(labels: &[Option<u32>], label: Label, user: Span) -> Result<u32> {
 }
 
 /// The offset of each label, and the number of instructions.
-pub fn place_labels(function: &Function, layout: Layout) -> Result<(Vec<Option<u32>>, usize)> {
+pub fn place_labels(function: &Function, layout: &Layout) -> Result<(Vec<Option<u32>>, usize)> {
     if layout.framing.size(function.body.len()) > gpuasm_syntax::limits::MAX_OUTPUT_BYTES {
         return Err(Diagnostic::error(
             function.span,
@@ -89,7 +89,7 @@ pub fn place_labels(function: &Function, layout: Layout) -> Result<(Vec<Option<u
 }
 
 fn words(function: &Function, layout: Layout) -> Result<Encoded> {
-    let (labels, count) = place_labels(function, layout)?;
+    let (labels, count) = place_labels(function, &layout)?;
     let mut code = Vec::with_capacity(layout.start(count) as usize);
     let (mut tags, mut exits) = (Vec::new(), Vec::new());
     let (mut index, mut span, mut failure) = (0, function.span, None);
@@ -120,7 +120,7 @@ fn words(function: &Function, layout: Layout) -> Result<Encoded> {
                 }
             }
         };
-        if index >= bare && !layout.is_unscheduled(word) {
+        if index >= bare && !layout.keeps_control(index) && !layout.is_unscheduled(word) {
             failure.get_or_insert_with(|| lost_control(span));
         }
         index += 1;
@@ -207,7 +207,8 @@ pub fn function(target: Target, function: &Function) -> Result<Encoded> {
         }
     }
     let is_verbatim = is_pinned || function.bare == Some(Label::START);
-    let paired = match is_verbatim {
+    // Groups of both kinds that still fit are as their author formed them.
+    let paired = match is_verbatim || encoded.layout.is_mixed() && has_old_size(&encoded) {
         true => None,
         false => padding::keep_pairs(target, function)?,
     };

@@ -29,7 +29,7 @@ fn sites(target: Target, function: &Function) -> Result<Vec<Site>> {
             "`.return` needs RET.ABS, which came with sm_70",
         ));
     }
-    let (labels, _) = encode::place_labels(function, Layout::usual(target))?;
+    let (labels, _) = encode::place_labels(function, &Layout::usual(target))?;
     let (mut sites, mut last, mut end) = (Vec::new(), None, 0);
     for (index, item) in function.body.iter().enumerate() {
         match item {

@@ -10,8 +10,9 @@ type ByName<'n, T> = (&'n [u8], T);
 
 fn addressed(target: Target, code: &[u8]) -> impl Iterator<Item = (u64, u128)> {
     let layout = Layout::of_code(target, code);
+    let words = layout.words(code);
     let addresses = (0..).map(move |index| layout.address(index).into());
-    addresses.zip(layout.words(code))
+    addresses.zip(words)
 }
 
 /// The address and the word of each instruction in bare code, as [`Target::decode`] takes it.

@@ -148,7 +148,7 @@ fn the_last_group_has_no_control_word_only_while_it_is_padding() {
     let text = dis(&old);
     assert!(
         text.contains(
-            ".bare  // no control words from here on\n.L_180:\n  BRA `(.L_180) ;\n  NOP ;"
+            ".bare  // a group with no scheduling bytes has no control word\n.L_180:\n  BRA `(.L_180) ;\n  NOP ;"
         )
     );
     let replaced = asm(&text.replace("MOV32I R0, 0x7", "MOV32I R0, 0x9"));
@@ -299,4 +299,30 @@ fn the_checker_gets_the_targets_of_a_table_that_the_file_does_not_declare() {
     // The BRX at 0x78 goes to 0x80, 0x98 and 0xa8.
     assert_eq!(decode().indirect, [(13, vec![14, 16, 18])]);
     assert!(dis(&file).contains("; .targets .L_80, .L_98, .L_a8"));
+}
+
+#[test]
+fn groups_with_and_without_a_control_word_can_alternate() {
+    let (bare, scheduled) = ("MOV R2, R3 ;\n".repeat(8), "[S03] MOV R4, R5 ;\n".repeat(6));
+    let source = format!(
+        ".target sm_35\n.bare\n{bare}.L_48:\n{scheduled}[S05] @P0 BRA .L_48 ;\n{bare}{scheduled}[S14] EXIT ;"
+    );
+    let stream = try_asm_raw(&source).unwrap();
+    let has_control_word = |group: &[u8]| group[7] >> 2 == 2;
+    assert_eq!(
+        stream.chunks(64).map(has_control_word).collect::<Vec<_>>(),
+        [false, true, false, true]
+    );
+    let text = dis_raw("sm_35", &stream);
+    assert!(
+        text.contains(".L_48:\n  [S03] MOV")
+            && text.contains("BRA `(.L_48)")
+            && !text.contains(".inst")
+    );
+    assert_eq!(try_asm_raw(&text).unwrap(), stream);
+
+    // One more line, and all groups get a control word.
+    let moved = try_asm_raw(&insert_before(&text, "MOV R2", "NOP ;\n")).unwrap();
+    assert!(moved.chunks(64).all(has_control_word));
+    assert!(dis_raw("sm_35", &moved).contains(".L_58:\n  [S03] MOV"));
 }

@@ -74,7 +74,10 @@ impl Lifter {
             special,
             labels: vec![Label::START; count + 1],
             constant_symbols: FxHashMap::default(),
-            tags: spare.map(|(at, bits)| (at, Tag::Spare(bits))).collect(),
+            tags: spare
+                .into_iter()
+                .map(|(at, bits)| (at, Tag::Spare(bits)))
+                .collect(),
             undeclared: Vec::new(),
             linked: false,
             pinned,
@@ -150,7 +153,7 @@ impl Lifter {
     }
 
     pub fn finish(mut self) -> Lifted {
-        let (layout, word) = (self.layout, self.layout.framing.word_size());
+        let (layout, word) = (&self.layout, self.layout.framing.word_size());
         let placed = self
             .labels
             .iter()
@@ -160,7 +163,7 @@ impl Lifter {
             .filter_map(|(index, &label)| Some((layout.index((index * word) as i64)?, label)))
             .collect();
         self.function.bare = layout.first_bare().map(|at| match at {
-            0 => Label::START,
+            _ if layout.is_all_bare() => Label::START,
             _ => {
                 let label = self.function.new_label();
                 labels.insert(labels.partition_point(|other| other.0 < at), (at, label));
@@ -170,7 +173,7 @@ impl Lifter {
         self.tags.sort_by_key(|tag| tag.0);
         Lifted {
             function: self.function,
-            layout,
+            layout: self.layout,
             code: self.code,
             labels,
             tags: self.tags,

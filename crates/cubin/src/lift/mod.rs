@@ -246,7 +246,7 @@ pub(crate) struct Lifted {
 }
 
 impl Lifted {
-    fn into_function(self) -> Function {
+    pub fn into_function(self) -> Function {
         let mut body = Vec::with_capacity(self.code.len() + self.labels.len() + self.tags.len());
         let (mut labels, mut tags) = (
             self.labels.into_iter().peekable(),

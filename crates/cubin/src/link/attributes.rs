@@ -253,7 +253,7 @@ pub(super) fn records(
     let mut records = Vec::new();
     let mut list = gather(editor, unit, budget)?;
     let is_listed = list.find(id::CBANK_PARAM_OFFSETS).is_some();
-    let (layout, is_changed) = (unit.encoded.layout, unit.encoded.needs.is_some());
+    let (layout, is_changed) = (&unit.encoded.layout, unit.encoded.needs.is_some());
     for Attribute { id, format, values } in list.0 {
         let value = |value: &Value| match value {
             Value::Number(number) => Ok(*number),

@@ -197,7 +197,7 @@ impl<'a> Body<'_, 'a> {
             .place(term)
             .ok_or_else(|| scope.not_constant(value, text))?;
         let (layout, offset) = (
-            self.draft.layout,
+            &self.draft.layout,
             value.number.wrapping_add_unsigned(place.offset),
         );
         let position = layout.index(offset).filter(|_| {

@@ -146,8 +146,8 @@ impl<'a> Draft<'a> {
 
     #[inline]
     fn push_code(&mut self, kind: Kind, text: &'a str, reader: &mut Reader) -> Result<()> {
-        if self.count == 0 && self.layout.framing == Framing::Schi {
-            self.notice_bare_code(kind, text);
+        if self.function.bare.is_some() || self.count == 0 && self.layout.framing == Framing::Schi {
+            self.notice_bare_code(kind, text, reader);
         }
         let size = self.layout.start(self.count + 1);
         if size as usize > MAX_OUTPUT_BYTES {
@@ -166,23 +166,39 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Code for sm_30 has no control words if its first line is one itself, or with `--raw` if that
-    /// line has nothing to go into one.
-    fn notice_bare_code(&mut self, kind: Kind, first: &str) {
+    /// Follows the layout through the next `line`. Code for sm_30 has no control words if its first
+    /// line is one itself, or with `--raw` if that line has nothing to go into one.
+    fn notice_bare_code(&mut self, kind: Kind, line: &'a str, reader: &Reader) {
         let is_scheduled = match kind {
-            Kind::Word => first.contains(','),
-            _ => first.starts_with('['),
+            Kind::Word => line.contains(','),
+            _ => line.starts_with('['),
         };
-        let is_control_word = first
+        let is_control_word = line
             .get(..4)
             .is_some_and(|start| start.eq_ignore_ascii_case("SCHI"));
-        if is_control_word || self.raw && !is_scheduled {
-            self.start_bare_code();
+        if self.function.bare == Some(Label::START)
+            && is_scheduled
+            && self.layout.framing == Framing::Kepler
+        {
+            // Only some groups are bare, then.
+            let label = self.function.new_label();
+            self.function.bare = Some(label);
+            let entry = Entry {
+                kind: Kind::Label(label),
+                text: line,
+                moment: reader.moment(),
+            };
+            self.entries.insert(0, entry);
+        }
+        match self.function.bare {
+            None if is_control_word || self.raw && !is_scheduled => self.start_bare_code(),
+            None | Some(Label::START) => {}
+            Some(_) => self.layout.go_on(self.count, !is_scheduled),
         }
     }
 
     fn start_bare_code(&mut self) {
-        (self.function.bare, self.layout) = (Some(Label::START), self.layout.bare_from(0));
+        (self.function.bare, self.layout) = (Some(Label::START), Layout::bare(self.target));
     }
 
     /// `.bare`
@@ -203,9 +219,6 @@ impl<'a> Draft<'a> {
         let label = self.function.new_label();
         self.function.bare = Some(label);
         self.push(Kind::Label(label), name, reader);
-        if self.count.is_multiple_of(self.layout.framing.group()) {
-            self.layout = self.layout.bare_from(self.count);
-        }
         Ok(())
     }
 
@@ -222,7 +235,7 @@ impl<'a> Draft<'a> {
         let label = self.function.add_label(LabelName {
             origin,
             skips_control_word: origin
-                .is_some_and(|origin| self.layout.follows_control_word(origin)),
+                .is_some_and(|origin| Layout::usual(self.target).follows_control_word(origin)),
             symbol,
             comment: None,
         });

@@ -13,7 +13,7 @@ use crate::layout::Layout;
 use crate::lift::Lifted;
 use crate::{Addend, Function, Item, Label, Line, Relocation, SymbolRef, Tag, trace};
 
-pub const BARE: &[u8] = b"\n  .bare  // no control words from here on";
+pub const BARE: &[u8] = b"\n  .bare  // a group with no scheduling bytes has no control word";
 
 /// Appends the hexadecimal digits of `value`, with no zeros before them.
 #[inline]
@@ -25,7 +25,7 @@ fn push_short_hex(value: u32, out: &mut Vec<u8>) {
 pub struct Printer<'f> {
     pub target: Target,
     pub function: &'f Function,
-    layout: Layout,
+    layout: &'f Layout,
     /// The instructions so far.
     count: usize,
     pub parameter_base: u32,
@@ -46,7 +46,7 @@ impl<'f> Printer<'f> {
         Printer {
             target,
             function,
-            layout: lifted.layout,
+            layout: &lifted.layout,
             count: 0,
             parameter_base,
             labels: &lifted.labels,

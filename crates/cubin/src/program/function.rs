@@ -38,8 +38,9 @@ pub struct Function {
     /// Where code for sm_30 to sm_62 stops having control words.
     ///
     /// With [`Label::START`], on any target before sm_70, the code is exactly its instructions: it
-    /// gets no control words, no stack pointer and no padding. Any other label holds only while it
-    /// starts the last group and nothing after it has a control code.
+    /// gets no control words, no stack pointer and no padding. After any other label, a group of
+    /// eight lines with no scheduling byte has no control word, as long as all lines make whole groups
+    /// of one kind or the other and the size of the code stays the same.
     pub bare: Option<Label>,
     /// Its own constant bank: `c[0x2]`, or `c[0x10]` before sm_30.
     pub constants: Option<Data>,
