@@ -1,5 +1,6 @@
 //! The commands as functions.
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -11,6 +12,13 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyString;
 
 use crate::errors::{ReportFields, detached, fields};
+
+const MOST_SPARE_BYTES: usize = 32 << 20;
+
+thread_local! {
+    /// The buffer of the last disassembly. Fresh pages would cost a third of the time of the next.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 /// A file to open, or a name with bytes.
 #[derive(FromPyObject)]
@@ -113,9 +121,13 @@ pub fn disassemble<'py>(
     } else {
         gpuasm::disassemble
     };
-    let mut text = Vec::new();
+    let mut text = SPARE.take();
     let warnings = detached(python, || write(&data.open()?, &options, &mut text))?;
-    Ok((PyString::from_bytes(python, &text)?, fields(&warnings)))
+    let string = PyString::from_bytes(python, &text)?;
+    text.clear();
+    text.shrink_to(MOST_SPARE_BYTES);
+    SPARE.set(text);
+    Ok((string, fields(&warnings)))
 }
 
 #[pyfunction]

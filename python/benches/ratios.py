@@ -1,4 +1,4 @@
-"""Time the installed package: bench.py NVDISASM CUBIN [BINARY...].
+"""Time the installed package: ratios.py NVDISASM CUBIN [BINARY...].
 
 Whole-file calls on each file are set against the same Rust code run as a command, in this process.
 A round of the search loop, on the kernel of CUBIN that is nearest to 2,000 instructions, is set
