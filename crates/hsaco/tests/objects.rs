@@ -180,3 +180,14 @@ fn the_old_version_symbols_have_values_and_are_not_defined() {
     let code = make(text, Output::Raw).unwrap();
     assert_eq!(code, [10, 0, 0x80, 0xbf, 7, 0, 0x80, 0xbf]);
 }
+
+#[test]
+fn a_section_with_a_size_and_no_type_is_refused() {
+    let mut bytes = SCALE_OBJECT.to_vec();
+    // The type of the last section, whose header ends the file.
+    let kind = bytes.len() - 60;
+    bytes[kind..][..4].fill(0);
+    let object = CodeObject::parse(&bytes).unwrap();
+    let error = object.write_source(&[], &mut Vec::new()).unwrap_err();
+    assert!(error.to_string().contains("no type"), "{error}");
+}
