@@ -120,16 +120,20 @@ impl Check<'_> {
     }
 
     fn datum(&mut self, old: &Datum, new: &Datum) -> Result<()> {
-        let number = |datum: &Datum| datum.text.split_whitespace().nth(1).and_then(hex);
+        let mut expected = old.words();
         let function = old.lists.and_then(|name| self.old.function(name));
-        let (Some(function), Some(offset)) = (function, number(old)) else {
+        let Some(function) = function.filter(|_| !expected.is_empty()) else {
             return self.same(old.text, new.text);
         };
-        self.addresses += 1;
+        for offset in expected.iter_mut().step_by(2) {
+            *offset = function.moved_address(*offset);
+            self.addresses += 1;
+        }
         ensure!(
-            number(new) == Some(function.moved_address(offset)),
-            "an attribute of {} listed {offset:#x}, and has `{}`",
+            new.words() == expected,
+            "an attribute of {} had `{}`, and has `{}`",
             function.name,
+            old.text,
             new.text
         );
         Ok(())

@@ -160,6 +160,16 @@ pub struct Datum<'t> {
     pub lists: Option<&'t str>,
 }
 
+impl Datum<'_> {
+    /// The 32-bit numbers of a `.word` or `.byte` line.
+    pub fn words(&self) -> Vec<u64> {
+        let numbers: Vec<_> = self.text.split([' ', '\t', ',']).filter_map(hex).collect();
+        let size = if self.text.starts_with(".byte") { 4 } else { 1 };
+        let join = |parts: &[u64]| parts.iter().rev().fold(0, |word, part| word << 8 | part);
+        numbers.chunks(size).map(join).collect()
+    }
+}
+
 /// The output of nvdisasm.
 #[derive(Default)]
 pub struct Reading<'t> {
@@ -267,7 +277,9 @@ impl<'t> Reading<'t> {
                 (None, Some(contents))
                     if section.starts_with(".nv.info") || contents.starts_with(".dword") =>
                 {
-                    let is_word = contents.starts_with(".word");
+                    // nvdisasm 12.9 prints this list as bytes from its first offset on.
+                    let is_word = contents.starts_with(".word")
+                        || attribute == "ANNOTATIONS" && contents.matches("0x").count() >= 4;
                     let is_offset = attribute.ends_with("INSTR_OFFSETS")
                         || attribute == "SYSCALL_OFFSETS"
                         || attribute == "ANNOTATIONS" && words % 2 == 1
