@@ -397,7 +397,7 @@ fn reuse_flag(item: &Item, following: &[Item]) -> u16 {
     };
     let flags = suffixes.filter_map(flag).next();
     flags
-        .filter(|_| matches!(item, Item::Register(_)))
+        .filter(|&flags| flags != 0 && matches!(item, Item::Register(_)))
         .map_or(0, |flags| flags.trailing_zeros() as u16 + 1)
 }
 
