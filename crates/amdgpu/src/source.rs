@@ -27,18 +27,6 @@ impl Printer {
         }
     }
 
-    /// A printer of source.
-    #[deprecated = "the size of the code no longer matters: use `Printer::new`"]
-    pub fn source(target: Target, _code_bytes: usize) -> Self {
-        Self::new(target, false)
-    }
-
-    /// A printer of llvm-objdump's text.
-    #[deprecated = "the size of the code no longer matters: use `Printer::new`"]
-    pub fn listing(target: Target, _code_bytes: usize) -> Self {
-        Self::new(target, true)
-    }
-
     /// Appends `instruction`. Returns `false`, and appends nothing, if no source gives its bytes.
     pub fn write(&self, instruction: &Instruction, out: &mut Vec<u8>) -> bool {
         self.write_afresh(instruction, None, out)
