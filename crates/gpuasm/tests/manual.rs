@@ -21,7 +21,7 @@ cp libsaxpy.so libfoo.so
 cp "$ROOT/crates/hsaco/tests/fixtures/kernels.hipfb" .
 printf '.section .hip_fatbin,"a"\n.p2align 12\n.incbin "kernels.hipfb"\n.section .note.GNU-stack,""\n' | cc -shared -xassembler - -o libhip.so
 cp sm_80.cubin ampere.cubin; cp sm_80.ptx fallback.ptx; cp sm_90a.cubin kernel.cubin
-cp examples/nvidia/hopper.sass .; cp examples/nvidia/saxpy.sass portable.sass
+cp examples/amd/scale.s kernel.s; cp examples/nvidia/hopper.sass .; cp examples/nvidia/saxpy.sass portable.sass
 gpuasm dis kernel.cubin -o kernel.sass"#;
 
 /// Runs a page's examples, and returns how many there are.
