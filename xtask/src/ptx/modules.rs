@@ -165,7 +165,7 @@ fn code_and_data(cubin: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
             name.ends_with("strtab") || name.ends_with("symtab") || name == ".nv.prototype";
         if !describes_text && !names_those {
             // Memory that is only reserved has a size but no bytes in the file.
-            let is_reserved = name.contains(".nv.shared") || name.ends_with(".nv.global");
+            let is_reserved = name.contains(".shared") || name.ends_with(".nv.global");
             let size = section.size().to_le_bytes();
             let bytes = if is_reserved { &size } else { section.data()? };
             sections.push((name.into(), bytes.into()));
