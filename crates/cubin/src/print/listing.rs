@@ -118,10 +118,10 @@ struct Listing<'c> {
     width: usize,
 }
 
-/// How far a guard reaches to the left of the mnemonic.
+/// How far a guard reaches to the left of the mnemonic's column. A uniform one starts there.
 fn guard_length(text: &[u8]) -> usize {
     match text {
-        [b'@', ..] => text
+        [b'@', b'P', ..] | [b'@', b'!', b'P', ..] => text
             .iter()
             .position(|&byte| byte == b' ')
             .map_or(0, |blank| blank + 1),
