@@ -39,20 +39,15 @@ pub fn run(options: &Options) -> Result<()> {
             .filter(|cubin| cubin.sm >= OLDEST_LISTED)
             .cloned()
             .collect();
-        let some = sample(listed.clone(), (megabytes * 1e6) as u64, false)?;
+        let some = sample(listed, (megabytes * 1e6) as u64, false)?;
         failed |= fails(
             &format!("{name} by cuobjdump"),
             &some,
             true,
             named(vendor_listing),
         )?;
-        let fewer = sample(listed, (megabytes.min(0.3) * 1e6) as u64, false)?;
-        failed |= fails(
-            &format!("{name} by nvdisasm"),
-            &fewer,
-            true,
-            named(nvdisasm),
-        )?;
+
+        failed |= fails(&format!("{name} by nvdisasm"), &some, true, named(nvdisasm))?;
         if !options.quick {
             // cuobjdump takes half an hour for all of them. The `listing` step compares the two.
             product::command()?;

@@ -81,8 +81,15 @@ impl Function<'_> {
     pub fn find_pair_padding(&mut self, after: &Function) {
         for at in (1..self.code.len() as u64).filter(|_| self.shape.group == 7) {
             let place = self.moved(at);
-            if place % 7 == 6 && after.is_padding(place) && !self.is_padding(at) {
-                self.padding.push((at - 1, 1));
+            // A pair can itself start with a NOP, and then the extra one shows only after it.
+            let mut nops = (1..=at)
+                .rev()
+                .take_while(|&earlier| earlier == at || self.is_padding(earlier));
+            if !self.is_padding(at)
+                && after.is_padding(place)
+                && let Some(first) = nops.find(|&earlier| self.moved(earlier) % 7 == 6)
+            {
+                self.padding.push((first - 1, 1));
             }
         }
     }
