@@ -162,3 +162,15 @@ fn numbers_that_would_not_be_written_back_are_refused() {
         assert!(message.contains("header is damaged"), "{message}");
     }
 }
+
+#[test]
+fn a_section_with_a_size_but_no_type_is_damage() {
+    let mut file = sample(Class::Elf64);
+    assert_eq!(file.damage(), None);
+    (file.sections[1].kind, file.sections[1].size) = (consts::SHT_NULL, 8);
+    assert!(
+        file.damage()
+            .unwrap()
+            .contains("section 1 has a size but no type")
+    );
+}

@@ -147,10 +147,15 @@ fn parse_fatbin<'a>(
             "does not start with a fatbin's magic number",
         ));
     }
-    let Some(&[_, _, _, _, _, _, low, high, ref size @ ..]) = rest.first_chunk::<HEADER_SIZE>()
+    let Some(&[_, _, _, _, version, zero, low, high, ref size @ ..]) =
+        rest.first_chunk::<HEADER_SIZE>()
     else {
         return Err(damaged(start, "is truncated: its header is cut short"));
     };
+    let version = u16::from_le_bytes([version, zero]);
+    if version != VERSION {
+        return Err(damaged(start, format!("has the unknown version {version}")));
+    }
     let header_size = u16::from_le_bytes([low, high]);
     if usize::from(header_size) < HEADER_SIZE {
         return Err(damaged(start, "has a header that is too short"));

@@ -190,6 +190,14 @@ fn fatbins_among_other_data_are_found_and_patched_in_place_only() {
 }
 
 #[test]
+fn another_version_is_refused() {
+    let mut other = ZSTD.to_vec();
+    other[4] = 11;
+    let error = Container::parse(&other).unwrap_err().to_string();
+    assert!(error.contains("unknown version 11"), "{error}");
+}
+
+#[test]
 fn truncation_is_named() {
     for length in 4..ZSTD.len() {
         let error = Container::parse(&ZSTD[..length]).unwrap_err().to_string();

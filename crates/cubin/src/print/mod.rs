@@ -33,6 +33,9 @@ impl Cubin<'_> {
     /// Writes source text. With no `kernels` it is the whole file, and assembles to the same bytes.
     /// Otherwise it has only those kernels, which is what [`patch`](Self::patch) takes.
     pub fn write_source(&self, kernels: &[String], out: &mut dyn Write) -> Result<(), Error> {
+        if let Some(damage) = self.elf.damage() {
+            return Err(Error::Invalid(damage));
+        }
         let (target, functions) = (self.target()?, self.select(kernels)?);
         functions
             .iter()

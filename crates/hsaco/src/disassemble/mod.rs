@@ -75,11 +75,8 @@ impl CodeObject<'_> {
         is_raw: bool,
         out: &mut dyn Write,
     ) -> Result<Outline, Error> {
-        let is_void = |section: &Section| section.kind == consts::SHT_NULL && section.size > 0;
-        if self.elf.sections.iter().skip(1).any(is_void) {
-            return Err(Error::Invalid(
-                "the file is damaged: a section has a size but no type".into(),
-            ));
+        if let Some(damage) = self.elf.damage() {
+            return Err(Error::Invalid(damage));
         }
         Stencils::with(self.target, false, |stencils| {
             let plan = Plan::new(self, stencils)?;
