@@ -41,12 +41,21 @@ pub fn number(text: &str) -> Option<u128> {
 
 /// Whether `text` matches `pattern`, in which `*` stands for anything.
 pub fn matches(pattern: &str, text: &str) -> bool {
-    match pattern.split_once('*') {
-        None => pattern == text,
-        Some((start, pattern)) => text
-            .strip_prefix(start)
-            .is_some_and(|rest| (0..=rest.len()).any(|skipped| matches(pattern, &rest[skipped..]))),
+    fn rest_matches(pattern: &[u8], text: &[u8]) -> bool {
+        let same = pattern
+            .iter()
+            .zip(text)
+            .take_while(|(a, b)| a == b && **a != b'*')
+            .count();
+        match (&pattern[same..], &text[same..]) {
+            ([], []) | ([b'*'], _) => true,
+            ([b'*', later @ ..], text) => {
+                (0..text.len()).any(|at| text[at] == later[0] && rest_matches(later, &text[at..]))
+            }
+            _ => false,
+        }
     }
+    rest_matches(pattern.as_bytes(), text.as_bytes())
 }
 
 /// What follows a mnemonic to choose an encoding, in the order in which they are tried.

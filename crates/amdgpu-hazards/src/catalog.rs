@@ -1,12 +1,12 @@
 //! What the analyses need to know of each instruction, worked out once for each distinct word.
 
 use gpuasm_amdgpu::effects::EXEC;
-use gpuasm_amdgpu::{Decoder, Flow, Instruction, Target};
+use gpuasm_amdgpu::{Flow, Instruction, Target};
 use gpuasm_amdgpu_description::split_suffix;
 use rustc_hash::FxHashMap;
 
 use crate::facts::{self, A0, Facts, SETTINGS, Tags, Use, V0};
-use crate::model::{Model, Selector, Subject, When, mask_of};
+use crate::model::{Model, Selector, Subject, When, class, mask_of};
 use crate::waits::Waits;
 
 /// The words that are remembered.
@@ -67,24 +67,6 @@ pub struct Op {
     pub size: u8,
 }
 
-/// The classes that the code here asks about.
-pub struct Known {
-    pub valu: u128,
-    pub salu: u128,
-    pub commits_scalars: u128,
-    pub trans: u128,
-    pub dpp: u128,
-    pub memory: u128,
-    pub access: u128,
-    pub barrier: u128,
-    pub lds_read: u128,
-    pub lds_write: u128,
-    pub indexed: u128,
-    pub counted_apart: u128,
-    pub within_clause: u128,
-    pub clause_types: u128,
-}
-
 #[derive(PartialEq, Eq, Hash)]
 struct KindKey {
     /// Where the tables hold the mnemonic and the name of the encoding.
@@ -100,8 +82,7 @@ struct KindKey {
 pub struct Catalog {
     pub target: Target,
     pub model: Model,
-    pub known: Known,
-    decoder: Decoder,
+
     kinds: Vec<Kind>,
     kind_indices: FxHashMap<KindKey, u32>,
     subjects: FxHashMap<(usize, usize), Subject>,
@@ -128,7 +109,7 @@ pub fn footprint(first: u16, end: u16) -> u128 {
 impl Catalog {
     pub fn new(target: Target) -> Self {
         let model = Model::new(target);
-        let class = |name| model.classes.named(name);
+
         let unknown = Kind {
             mnemonic: ".inst",
             classes: 0,
@@ -155,24 +136,8 @@ impl Catalog {
         };
         Self {
             target,
-            known: Known {
-                valu: class("valu"),
-                salu: class("salu"),
-                commits_scalars: class("commits-scalars"),
-                trans: class("trans"),
-                dpp: class("dpp"),
-                memory: class("memory"),
-                access: class("access"),
-                barrier: class("barrier"),
-                lds_read: class("lds-read"),
-                lds_write: class("lds-write"),
-                indexed: class("indexed"),
-                counted_apart: class("counted-apart"),
-                within_clause: class("within-clause"),
-                clause_types: class("clause-*"),
-            },
             model,
-            decoder: Decoder::new(target, 0),
+
             kinds: vec![unknown],
             kind_indices: FxHashMap::default(),
             subjects: FxHashMap::default(),
@@ -250,7 +215,7 @@ impl Catalog {
 
     /// A new operation, and the number of bytes that decide it.
     fn add(&mut self, bytes: &[u8], mode: u8) -> (u32, usize) {
-        let Some(instruction) = self.decoder.decode(bytes) else {
+        let Some(instruction) = self.target.decode(bytes) else {
             return (UNKNOWN, usize::MAX);
         };
         let (first_use, mut facts) = (self.uses.len(), Facts::default());
@@ -312,11 +277,8 @@ impl Catalog {
             uses,
             size: size as u8,
         });
-        // A load of scales is a different instruction when a matrix instruction follows it.
         let deciding = match size {
-            _ if mnemonic.starts_with("v_mfma_ld") || mnemonic.starts_with("v_wmma_ld") => {
-                usize::MAX
-            }
+            _ if instruction.may_be_prefix() => usize::MAX,
             8 | 12 if instruction.literal().is_some() => size - 4,
             _ => size,
         };
@@ -349,7 +311,7 @@ impl Catalog {
         let mut facts = key.facts;
         facts.add_waits(waits);
         let named = self.subjects.entry(key.form);
-        let named = named.or_insert_with(|| classes.recognise(instruction.encoding(), mnemonic));
+        let named = named.or_insert_with(|| Subject::new(instruction.encoding(), mnemonic));
         let subject = classes.classify(*named, facts);
         let may_have = |operands: Option<Selector>| {
             operands.is_none_or(|Selector { wanted, .. }| {
@@ -374,7 +336,7 @@ impl Catalog {
             Special::Nop => (key.count as u8 & (self.longest_nop() - 1)) + 1,
             _ => 1,
         };
-        let is = |class: u128| u8::from(subject.classes & class != 0);
+        let is = |wanted: u128| u8::from(subject.classes & wanted != 0);
         let first = mask_of(&pairs.pairs, |pair| {
             subject.classes & pair.first_classes == pair.first_classes
                 && may_have(pair.first.operands)
@@ -387,7 +349,7 @@ impl Catalog {
             special,
             waits,
             is_wait: waits != Waits::NONE,
-            steps: [states, is(self.known.valu), is(self.known.trans)],
+            steps: [states, is(class::VALU), is(class::TRANS)],
             first: first & !pairs.led,
             second: mask_of(&pairs.pairs, |pair| {
                 may_have(pair.second.operands) && pair.second.is.holds(&subject)

@@ -6,6 +6,7 @@
 
 use crate::code::View;
 use crate::facts::{Facts, Tags, Use};
+use crate::model::class;
 
 /// What ends the hazard.
 pub const CURE: &str = "s_waitcnt_depctr depctr_va_vdst(0)";
@@ -35,14 +36,14 @@ struct Search<'s> {
 
 impl Search<'_> {
     fn finds(&mut self, block: usize, end: usize, mut met: Met) -> bool {
-        let (graph, known) = (&self.view.code.graph, &self.view.catalog.known);
+        let graph = &self.view.code.graph;
         for at in (graph.range(block).start..end).rev() {
             let (kind, farthest) = (
                 self.view.kind(at),
                 met.later_write.map_or(AFTER, |later| later + 1 + BETWEEN),
             );
             if met.distance > farthest
-                || kind.classes & known.memory != 0
+                || kind.classes & class::MEMORY != 0
                 || kind.facts.has(Facts::VA_VDST)
             {
                 return false;
@@ -53,7 +54,7 @@ impl Search<'_> {
                 .uses(at)
                 .iter()
                 .filter(|used| used.tags.has(Tags::WRITTEN));
-            if kind.classes & known.valu != 0 {
+            if kind.classes & class::VALU != 0 {
                 let sources = (0..)
                     .zip(self.sources)
                     .filter(|(_, source)| writes.clone().any(|used| used.overlaps(**source)));
@@ -86,9 +87,7 @@ pub fn find(view: View) -> Vec<usize> {
         return found;
     }
     let mut sources = Vec::new();
-    for at in
-        (0..view.code.ops.len()).filter(|&at| view.kind(at).classes & view.catalog.known.valu != 0)
-    {
+    for at in (0..view.code.ops.len()).filter(|&at| view.kind(at).classes & class::VALU != 0) {
         sources.clear();
         sources.extend(
             view.uses(at)

@@ -30,6 +30,7 @@ mod pairs;
 mod scalars;
 mod spans;
 mod trace;
+mod vocabulary;
 mod waits;
 
 pub use finding::{Finding, Rule};

@@ -48,7 +48,7 @@ impl Gap {
     pub fn statements(&self, view: View) -> Vec<String> {
         let catalog = view.catalog;
         let mut cures: Vec<_> = bits(self.cured)
-            .filter_map(|pair| catalog.model.pairs.pairs[pair].cure)
+            .filter_map(|pair| Some(catalog.model.pairs.pairs[pair].cure?.as_str()))
             .collect();
         // Scalar instructions first: a vector one may need them itself.
         cures.sort_unstable();
@@ -124,8 +124,14 @@ impl Gap {
             Some(_) => "this uses it",
             None => "it must keep away from this",
         };
-        Finding::mended_by(rule, self.at, message, &self.statements(view), pair.source)
-            .caused_by(open.at as usize, how)
+        Finding::mended_by(
+            rule,
+            self.at,
+            message,
+            &self.statements(view),
+            pair.source.as_str(),
+        )
+        .caused_by(open.at as usize, how)
     }
 }
 

@@ -10,6 +10,7 @@ use gpuasm_flow::{Edge, EdgeKind, Forward, solve};
 
 use crate::code::{ByBlock, Exit, Purpose, View};
 use crate::facts::{Facts, Tags, Use};
+use crate::model::class;
 use crate::{Finding, Rule};
 
 const SOURCE: &str = "AMD's RDNA 4 manual, \"Data Dependency Resolution\"";
@@ -147,11 +148,11 @@ impl Forward for Analysis<'_> {
     fn run(&mut self, block: usize, state: &mut State) {
         const EVEN: u128 = u128::MAX / 3;
         let (View { catalog, code }, gaps) = (self.view, self.gaps.visit(block));
-        let (known, mut idle) = (&catalog.known, 0);
+        let mut idle = 0;
         for at in code.graph.range(block) {
             let op = self.view.op(at);
             let kind = catalog.kind(op);
-            if kind.classes & (known.valu | known.salu) == 0 {
+            if kind.classes & (class::VALU | class::SALU) == 0 {
                 idle = if kind.mnemonic == "ds_nop" {
                     idle + 1
                 } else {
@@ -160,7 +161,7 @@ impl Forward for Analysis<'_> {
                 if idle >= FORGETTING * catalog.target.wave_size() / 32 {
                     state.read_by_valu = 0;
                 }
-                if kind.classes & known.commits_scalars != 0 {
+                if kind.classes & class::COMMITS_SCALARS != 0 {
                     (state.from_salu, state.from_valu) = (0, 0);
                 }
                 continue;
@@ -171,7 +172,7 @@ impl Forward for Analysis<'_> {
                 continue;
             }
             let (is_valu, [read, written]) = (
-                kind.classes & known.valu != 0,
+                kind.classes & class::VALU != 0,
                 scalar_sets(catalog.uses(op)),
             );
             let exit = code.exit(at, kind);

@@ -9,6 +9,7 @@ use gpuasm_flow::EdgeKind;
 use crate::catalog::Special;
 use crate::code::{Purpose, View};
 use crate::facts::Tags;
+use crate::model::class;
 use crate::{Finding, Rule};
 
 /// The instructions that a search for a dependency looks at before it gives up.
@@ -49,7 +50,7 @@ impl Search<'_> {
             .filter(|used| used.tags.has(Tags::WRITTEN));
         let mut reads = self.view.uses(self.reader).iter();
         // Compilers count the old value of a DPP result as read, whether or not a lane keeps it.
-        let is_dpp = self.view.kind(self.reader).classes & self.view.catalog.known.dpp != 0;
+        let is_dpp = self.view.kind(self.reader).classes & class::DPP != 0;
         reads.any(|read| {
             (is_dpp || read.tags.has(Tags(Tags::READ.0 | Tags::KEPT.0)))
                 && writes.clone().any(|written| read.overlaps(*written))
@@ -58,7 +59,7 @@ impl Search<'_> {
 
     /// Looks at the instructions of `block` before `end`, and at those before them.
     fn go(&mut self, block: usize, end: usize, mut behind: Behind) {
-        let (graph, known) = (&self.view.code.graph, &self.view.catalog.known);
+        let graph = &self.view.code.graph;
         for at in (graph.range(block).start..end).rev() {
             let left = VALU << behind.valu & VALU
                 | TRANS << behind.trans & TRANS
@@ -68,10 +69,10 @@ impl Search<'_> {
             }
             self.steps -= 1;
             let kind = self.view.kind(at);
-            let codes = if kind.classes & known.counted_apart != 0 {
+            let codes = if kind.classes & class::COUNTED_APART != 0 {
                 behind.trans = (behind.trans + 1).min(4);
                 16 << behind.trans & TRANS
-            } else if kind.classes & known.valu != 0 {
+            } else if kind.classes & class::VALU != 0 {
                 behind.valu = (behind.valu + 1).min(5);
                 1 << behind.valu & VALU
             } else {
@@ -140,9 +141,8 @@ fn is_compilers_slip(view: View, at: usize, skipped: usize, code: u16) -> bool {
         return fits(view, delayed(view, at, skipped.saturating_sub(1)), code);
     };
     // Libraries write an access and its wait as one statement.
-    let is_inline = |at: usize| {
-        view.kind(at).is_wait && view.kind(at - 1).classes & view.catalog.known.access != 0
-    };
+    let is_inline =
+        |at: usize| view.kind(at).is_wait && view.kind(at - 1).classes & class::ACCESS != 0;
     let meant = delayed(view, at, skipped + 1).filter(|&meant| (at + 2..meant).any(is_inline));
     fits(view, meant, code) || view.kind(target).mnemonic == "s_waitcnt_vscnt"
 }
@@ -191,14 +191,14 @@ fn renewed_delay(view: View, at: usize, purpose: Purpose) -> Option<(u16, Option
 /// If the span of the `s_clause` at `at` is not one clause: the clauses that it falls into, and the
 /// first instruction that does not belong.
 fn renewed_clause(view: View, at: usize) -> Option<(Vec<Range<usize>>, Option<usize>)> {
-    let (graph, known) = (&view.code.graph, &view.catalog.known);
+    let graph = &view.code.graph;
     let length = usize::from(view.op(at).immediate & 63) + 1;
     let end = graph
         .range(graph.block_at(at))
         .end
         .min(at + 1 + length.min(LONGEST_CLAUSE));
-    let type_of = |at: usize| view.kind(at).classes & known.clause_types;
-    let is_within = |at: usize| view.kind(at).classes & known.within_clause != 0;
+    let type_of = |at: usize| view.kind(at).classes & class::CLAUSE_TYPES;
+    let is_within = |at: usize| view.kind(at).classes & class::WITHIN_CLAUSE != 0;
     // From gfx11 on, the very first instruction gives the type.
     let gives_type = |&at: &usize| view.catalog.target.generation() > 10 || !is_within(at);
     let own = (at + 1..end).find(gives_type).map_or(0, type_of);

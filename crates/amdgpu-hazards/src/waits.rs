@@ -2,43 +2,10 @@
 
 use gpuasm_amdgpu::{Instruction, Target};
 
-/// A counter of unfinished operations. Before gfx12, `Load` is `vmcnt`, `Store` is `vscnt`, and
-/// `Ds` is `lgkmcnt`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Counter {
-    Load,
-    Export,
-    Ds,
-    Store,
-    Sample,
-    Bvh,
-    Km,
-    X,
-    Async,
-    Tensor,
-}
-
-/// Each counter with its name in the rules, before gfx12, and from gfx12 on.
-const COUNTERS: [(Counter, [&str; 3]); 10] = [
-    (Counter::Load, ["load", "vmcnt", "loadcnt"]),
-    (Counter::Export, ["export", "expcnt", "expcnt"]),
-    (Counter::Ds, ["ds", "lgkmcnt", "dscnt"]),
-    (Counter::Store, ["store", "vscnt", "storecnt"]),
-    (Counter::Sample, ["sample", "", "samplecnt"]),
-    (Counter::Bvh, ["bvh", "", "bvhcnt"]),
-    (Counter::Km, ["km", "", "kmcnt"]),
-    (Counter::X, ["x", "", "xcnt"]),
-    (Counter::Async, ["async", "", "asynccnt"]),
-    (Counter::Tensor, ["tensor", "", "tensorcnt"]),
-];
+use crate::vocabulary::COUNTERS;
+pub use crate::vocabulary::Counter;
 
 impl Counter {
-    /// The counter that the rules or an instruction call `name`.
-    pub fn named(name: &str) -> Option<Self> {
-        let (counter, _) = COUNTERS.iter().find(|(_, names)| names.contains(&name))?;
-        Some(*counter)
-    }
-
     pub fn name(self, target: Target) -> &'static str {
         COUNTERS[self as usize].1[if target.generation() < 12 { 1 } else { 2 }]
     }

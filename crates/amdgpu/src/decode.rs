@@ -238,6 +238,11 @@ impl Instruction {
         self.form.signature().layout().name
     }
 
+    /// Whether it is a load of scales, which is part of a matrix instruction if one follows it.
+    pub fn may_be_prefix(&self) -> bool {
+        self.encoding() == "VOP3P" && self.mnemonic().contains("_ld_")
+    }
+
     #[inline]
     pub(crate) fn bits(&self) -> u128 {
         self.bytes

@@ -14,7 +14,7 @@
 
 mod constants;
 mod decode;
-mod decoder;
+
 pub mod effects;
 mod image;
 mod modifiers;
@@ -31,7 +31,7 @@ mod target;
 pub mod words;
 
 pub use decode::{Instruction, RegisterUse};
-pub use decoder::Decoder;
+
 pub use effects::{Access, Flow};
 pub use gpuasm_amdgpu_description::Role;
 pub use gpuasm_amdgpu_description::chips;

@@ -11,7 +11,19 @@ pub const CODE_ALIGNMENT: u64 = 256;
 
 /// The words that fill the room between kernels. The second exists from gfx10 on.
 pub const S_NOP: u32 = 0xbf80_0000;
-pub const S_CODE_END: u32 = 0xbf9f_0000;
+const S_CODE_END: u32 = 0xbf9f_0000;
+
+/// What fills the room between functions.
+pub const FILLERS: [u32; 3] = [0, S_NOP, S_CODE_END];
+
+/// Whether `bytes` are all [`FILLERS`].
+pub fn is_padding(bytes: &[u8]) -> bool {
+    let (words, rest) = bytes.as_chunks();
+    rest.iter().all(|&byte| byte == 0)
+        && words
+            .iter()
+            .all(|word| FILLERS.contains(&u32::from_le_bytes(*word)))
+}
 
 pub type Descriptor = [u32; SIZE / 4];
 
@@ -105,8 +117,11 @@ pub fn settings(target: Target) -> Vec<Setting> {
         (true, "exception_fp_ieee_inexact", RSRC2, 29, 1, 0),
         (true, "exception_int_div_zero", RSRC2, 30, 1, 0),
     ];
-    let existing = rows.into_iter().filter(|row| row.0);
-    existing.map(|(_, name, dword, shift, width, default)| Setting { name, dword, shift, width, default }).collect()
+    let mut settings = Vec::with_capacity(rows.len());
+    for &(_, name, dword, shift, width, default) in rows.iter().filter(|row| row.0) {
+        settings.push(Setting { name, dword, shift, width, default });
+    }
+    settings
 }
 
 fn uses_xnack(target: Target) -> bool {
@@ -220,10 +235,10 @@ pub fn encode(target: Target, given: &[(&str, u32)]) -> Result<Descriptor, (&'st
         dword,
         shift,
         width,
-        ..
+        default,
     } in &settings
     {
-        let (name, number) = (*name, value(name));
+        let (name, number) = (*name, written(name).unwrap_or(*default));
         let fail = |rule: &str| Err((name, format!("`.amdhsa_{name}` {rule}")));
         let field = match name {
             "next_free_vgpr" | "next_free_sgpr" | "accum_offset" if written(name).is_none() => {
@@ -280,7 +295,7 @@ pub fn encode(target: Target, given: &[(&str, u32)]) -> Result<Descriptor, (&'st
                 return fail("lies past `.amdhsa_next_free_vgpr`");
             }
             "accum_offset" => number / 4 - 1,
-            "reserve_xnack_mask" if number != default(name) => {
+            "reserve_xnack_mask" if number != *default => {
                 return fail("disagrees with the target's xnack setting");
             }
             "shared_vgpr_count" if number > 0 && written("wavefront_size32") == Some(1) => {

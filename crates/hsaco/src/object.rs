@@ -5,7 +5,7 @@ use gpuasm_elf::{Class, Elf, Symbol, consts};
 use rmpv::ValueRef;
 use serde::Serialize;
 
-use crate::metadata::{self, entry, text};
+use crate::metadata::{self, entry, list, text};
 use crate::{Error, header};
 
 /// Whether `bytes` start like an ELF file for an AMD GPU.
@@ -112,6 +112,23 @@ impl<'a> CodeObject<'a> {
         Ok(functions.map(|symbol| symbol.name).collect())
     }
 
+    /// What `read` makes of the metadata of each kernel.
+    pub(crate) fn described_kernels<T>(
+        &self,
+        mut read: impl FnMut(&ValueRef) -> T,
+    ) -> Result<Vec<T>, Error> {
+        let (sections, mut kernels) = (self.elf.sections.iter(), Vec::new());
+        let notes = sections
+            .filter(|section| section.kind == consts::SHT_NOTE)
+            .flat_map(|section| metadata::notes(section.bytes()));
+        for contents in notes.filter_map(|note| note.1) {
+            let root = metadata::read(contents)
+                .ok_or_else(|| Error::Invalid("the metadata is damaged".into()))?;
+            kernels.extend(list(&root, "amdhsa.kernels").iter().map(&mut read));
+        }
+        Ok(kernels)
+    }
+
     /// Its kernels and their resources.
     pub fn info(&self) -> Result<Info, Error> {
         let sizes: rustc_hash::FxHashMap<_, _> = self
@@ -119,56 +136,34 @@ impl<'a> CodeObject<'a> {
             .iter()
             .map(|symbol| (symbol.name, symbol.size))
             .collect();
-        let sections = self
-            .elf
-            .sections
-            .iter()
-            .filter(|section| section.kind == consts::SHT_NOTE);
-        let mut kernels = Vec::new();
-        for contents in sections
-            .flat_map(|section| metadata::notes(section.bytes()))
-            .filter_map(|note| note.1)
-        {
-            let root = metadata::read(contents)
-                .ok_or_else(|| Error::Invalid("the metadata is damaged".into()))?;
-            let number =
-                |map: &ValueRef, key| entry(map, key).and_then(ValueRef::as_u64).unwrap_or(0);
-            let string = |map: &ValueRef, key| {
-                entry(map, key)
-                    .and_then(text)
-                    .unwrap_or_default()
-                    .to_owned()
-            };
-            for kernel in entry(&root, "amdhsa.kernels")
-                .and_then(ValueRef::as_array)
-                .into_iter()
-                .flatten()
-            {
-                let arguments = entry(kernel, ".args")
-                    .and_then(ValueRef::as_array)
-                    .into_iter()
-                    .flatten();
-                let name = string(kernel, ".symbol")
-                    .strip_suffix(".kd")
-                    .map_or_else(|| string(kernel, ".name"), str::to_owned);
-                kernels.push(KernelInfo {
-                    code_size: sizes.get(name.as_bytes()).copied().unwrap_or(0),
-                    name,
-                    vgprs: number(kernel, ".vgpr_count"),
-                    agprs: number(kernel, ".agpr_count"),
-                    sgprs: number(kernel, ".sgpr_count"),
-                    shared_memory: number(kernel, ".group_segment_fixed_size"),
-                    local_memory: number(kernel, ".private_segment_fixed_size"),
-                    wave_size: number(kernel, ".wavefront_size"),
-                    max_threads: number(kernel, ".max_flat_workgroup_size"),
-                    parameters: Vec::from_iter(arguments.map(|argument| Argument {
-                        offset: number(argument, ".offset"),
-                        size: number(argument, ".size"),
-                        kind: string(argument, ".value_kind"),
-                    })),
-                });
+        let number = |map: &ValueRef, key| entry(map, key).and_then(ValueRef::as_u64).unwrap_or(0);
+        let string = |map: &ValueRef, key| {
+            entry(map, key)
+                .and_then(text)
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let kernels = self.described_kernels(|kernel| {
+            let name = string(kernel, ".symbol")
+                .strip_suffix(".kd")
+                .map_or_else(|| string(kernel, ".name"), str::to_owned);
+            KernelInfo {
+                code_size: sizes.get(name.as_bytes()).copied().unwrap_or(0),
+                name,
+                vgprs: number(kernel, ".vgpr_count"),
+                agprs: number(kernel, ".agpr_count"),
+                sgprs: number(kernel, ".sgpr_count"),
+                shared_memory: number(kernel, ".group_segment_fixed_size"),
+                local_memory: number(kernel, ".private_segment_fixed_size"),
+                wave_size: number(kernel, ".wavefront_size"),
+                max_threads: number(kernel, ".max_flat_workgroup_size"),
+                parameters: Vec::from_iter(list(kernel, ".args").iter().map(|argument| Argument {
+                    offset: number(argument, ".offset"),
+                    size: number(argument, ".size"),
+                    kind: string(argument, ".value_kind"),
+                })),
             }
-        }
+        })?;
         Ok(Info {
             code_object_version: header::version_of(&self.elf.header),
             relocatable: self.is_relocatable(),

@@ -191,3 +191,83 @@ fn a_section_with_a_size_and_no_type_is_refused() {
     let error = object.write_source(&[], &mut Vec::new()).unwrap_err();
     assert!(error.to_string().contains("no type"), "{error}");
 }
+
+#[test]
+fn letter_case_and_comments_change_no_byte() {
+    let text = ".target gfx1100
+.if .amdgcn.gfx_generation_number == 11
+k:
+v_cmp_eq_u32_e32 vcc, v0, v1
+v_add_f32_e64 v0, v1, v2 hidden1:0x2000000
+s_waitcnt vmcnt_sat(99)
+s_mov_b32 s0, far@abs32@hi
+.endif
+.set far, 5 << 32
+.reloc k, R_AMDGPU_NONE
+.section .rodata, \"a\", @progbits, unique, 1
+.amdhsa_kernel k
+.amdhsa_next_free_vgpr 4
+.amdhsa_next_free_sgpr 4
+.amdhsa_wavefront_size32 0
+.end_amdhsa_kernel";
+    let expected = make(text, Output::Relocatable).unwrap();
+    let words = [
+        ".target",
+        ".if",
+        "hidden1",
+        "_sat",
+        "abs32@hi",
+        "unique",
+        ".amdhsa_wavefront_size32",
+    ];
+    let changes = words.map(|word| (word, word.to_ascii_uppercase()));
+    let others = [
+        ("R_AMDGPU_NONE", "r_amdgpu_none"),
+        ("\nk:", "\n; .amdhsa_wavefront_size32 1\nk:"),
+        ("\nk:", "\n// .wavefront_size 32\nk:"),
+    ];
+    for (from, to) in changes
+        .into_iter()
+        .chain(others.map(|(from, to)| (from, to.into())))
+    {
+        let changed = make(&text.replace(from, &to), Output::Relocatable);
+        assert!(
+            changed.as_ref() == Ok(&expected),
+            "{to}: {:?}",
+            changed.err()
+        );
+    }
+}
+
+#[test]
+fn nothing_in_a_layout_or_the_metadata_is_dropped() {
+    let text = source(SCALE_OBJECT).unwrap();
+    for (from, to, cause) in [
+        (
+            "os_abi=64",
+            "os_abi=320",
+            "not an unsigned number of 8 bits",
+        ),
+        ("os_abi=64", "os_abi=1, os_abi=64", "given twice"),
+        ("\n...\n", "\n---\nmore\n", "second document"),
+    ] {
+        let error = make(&text.replace(from, to), Output::Loadable).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+    let huge = "-18446744073709551615";
+    let noted = load(&SCALE.replace("amdhsa.version", &format!("low: {huge}\namdhsa.version")));
+    assert!(source(&noted).unwrap().contains(huge));
+}
+
+#[test]
+fn a_section_too_large_for_any_source_is_refused() {
+    let mut bytes = make(&format!("{SCALE}\n.bss\n.zero 0x1234"), Output::Relocatable).unwrap();
+    let size = bytes
+        .windows(8)
+        .rposition(|field| field == 0x1234u64.to_le_bytes());
+    bytes[size.unwrap() + 6] = 0x80;
+    let object = CodeObject::parse(&bytes).unwrap();
+    let error = object.write_source(&[], &mut Vec::new()).unwrap_err();
+    assert!(error.to_string().contains("limit of 1024 MiB"), "{error}");
+    object.write_source(&[b"scale"], &mut Vec::new()).unwrap();
+}

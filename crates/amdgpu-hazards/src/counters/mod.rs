@@ -8,7 +8,7 @@ use self::state::{Pending, State};
 use crate::catalog::{Kind, Op};
 use crate::code::{ByBlock, Exit, Purpose, View};
 use crate::facts::{SETTINGS, Tags, Use};
-use crate::model::{Event, Holds, When, bits};
+use crate::model::{Event, Holds, When, bits, class};
 use crate::waits::{Counter, Waits};
 use crate::{Entry, Finding, Rule};
 
@@ -88,7 +88,7 @@ impl Gap {
             self.at,
             message,
             &self.waits.statements(target),
-            event.source,
+            event.source.as_str(),
         )
         .caused_by(pending.cause as usize, how)
     }
@@ -159,7 +159,7 @@ impl Forward for Analysis<'_> {
     fn run(&mut self, block: usize, state: &mut State) {
         let (rules, gaps) = (&self.rules, self.gaps.visit(block));
         let View { catalog, code } = rules.view;
-        let fills_lds = catalog.known.lds_write | catalog.known.barrier;
+        let fills_lds = class::LDS_WRITE | class::BARRIER;
         state.has_lds_data |= !code.graph.is_reachable(block);
         for at in code.graph.range(block) {
             let op = catalog.op(code.ops[at]);
@@ -340,7 +340,7 @@ impl Rules<'_> {
         if self.is_split {
             fenced |= kind.fenced[When::IfSplit as usize];
         }
-        if kind.classes & self.view.catalog.known.indexed != 0 {
+        if kind.classes & class::INDEXED != 0 {
             fenced |= events.such_that(|event| event.holds == Holds::Results);
         }
         if exit.is_some_and(|exit| exit != Exit::Call) {
@@ -368,7 +368,7 @@ impl Rules<'_> {
         let catalog = self.view.catalog;
         let (fenced, why) = match self.purpose {
             Purpose::Mend => (self.fenced(at, kind, exit), Reason::Fence),
-            Purpose::Check if kind.classes & catalog.known.lds_read != 0 && !state.has_lds_data => {
+            Purpose::Check if kind.classes & class::LDS_READ != 0 && !state.has_lds_data => {
                 (self.into_lds, Reason::EmptyLds)
             }
             Purpose::Check => (kind.fenced[When::Advised as usize], Reason::Fence),
@@ -427,7 +427,7 @@ impl Rules<'_> {
         }
         let first = first?;
         // LLVM's release names both counters in its one instruction, which costs nothing if LDS is idle.
-        let is_release = self.purpose == Purpose::Mend && kind.classes & catalog.known.barrier != 0;
+        let is_release = self.purpose == Purpose::Mend && kind.classes & class::BARRIER != 0;
         let is_idle = || bits(state.events).all(|event| self.events[event].counter != Counter::Ds);
         if is_release
             && catalog.target.generation() < 12

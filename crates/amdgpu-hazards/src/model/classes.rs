@@ -3,120 +3,50 @@
 use gpuasm_amdgpu::Target;
 use gpuasm_amdgpu_description::matches;
 
-use super::{mask_of, number, read_lines};
+use super::chosen;
+use super::compiled::{ALTERNATIVES, CLASSES, PATTERNS};
+use super::rule::{Alternative, Expression, Subject};
 use crate::facts::Facts;
 
-/// A set of instructions.
-#[derive(Default)]
-pub struct Expression(Vec<Alternative>);
-
-/// What an instruction must be and must not be, all at once.
-#[derive(Default)]
-struct Alternative {
-    wanted: Subject,
-    unwanted: Subject,
-}
-
-/// All that expressions can ask about an instruction, as sets of bits.
-#[derive(Clone, Copy, Default)]
-pub struct Subject {
-    pub classes: u128,
-    patterns: [u128; 2],
-    facts: u32,
-}
-
 impl Expression {
-    pub fn holds(&self, subject: &Subject) -> bool {
-        self.0.iter().any(|Alternative { wanted, unwanted }| {
-            let agree =
-                |has: u128, wanted: u128, unwanted: u128| has & (wanted | unwanted) == wanted;
-            agree(subject.classes, wanted.classes, unwanted.classes)
-                && agree(
-                    subject.facts.into(),
-                    wanted.facts.into(),
-                    unwanted.facts.into(),
-                )
-                && (0..2).all(|half| {
-                    agree(
-                        subject.patterns[half],
-                        wanted.patterns[half],
-                        unwanted.patterns[half],
-                    )
-                })
+    pub fn holds(self, subject: &Subject) -> bool {
+        let agree = |[has, wanted, unwanted]: [u128; 3]| has & (wanted | unwanted) == wanted;
+        let mut alternatives = ALTERNATIVES[self.0.into()..self.1.into()].iter();
+        alternatives.any(|Alternative { wanted, unwanted }| {
+            let sides = [subject, wanted, unwanted];
+            agree(sides.map(|side| side.classes))
+                && agree(sides.map(|side| side.facts.into()))
+                && (0..subject.patterns.len())
+                    .all(|word| agree(sides.map(|side| side.patterns[word].into())))
         })
     }
 }
 
-/// The classes of one target.
-#[derive(Default)]
-pub struct Classes {
-    names: Vec<&'static str>,
-    patterns: Vec<&'static str>,
-    definitions: Vec<(usize, Expression)>,
-}
-
-impl Classes {
-    pub fn new(target: Target) -> Self {
-        let mut classes = Self::default();
-        read_lines(include_str!("../../rules/classes.txt"), target, |line| {
-            let (name, members) = line.text.split_once(':')?;
-            let members = classes.expression(members)?;
-            let index = number(&mut classes.names, name);
-            classes.definitions.push((index, members));
-            (index < 128).then_some(())
-        });
-        classes
-    }
-
-    pub fn expression(&mut self, text: &'static str) -> Option<Expression> {
-        let alternatives = text.split_whitespace().map(|text| self.alternative(text));
-        alternatives.collect::<Option<_>>().map(Expression)
-    }
-
-    fn alternative(&mut self, text: &'static str) -> Option<Alternative> {
-        let mut alternative = Alternative::default();
-        for atom in text.split('&') {
-            let (atom, side) = match atom.strip_prefix('!') {
-                Some(atom) => (atom, &mut alternative.unwanted),
-                None => (atom, &mut alternative.wanted),
-            };
-            if let Some(fact) = atom.strip_prefix('+') {
-                side.facts |= Facts::named(fact)?.0;
-            } else if atom.contains(['_', '*']) {
-                let index = number(&mut self.patterns, atom);
-                *side.patterns.get_mut(index / 128)? |= 1 << (index % 128);
-            } else {
-                side.classes |= 1 << self.names.iter().position(|name| *name == atom)?;
-            }
-        }
-        Some(alternative)
-    }
-
-    /// The classes whose names match `pattern`.
-    pub fn named(&self, pattern: &str) -> u128 {
-        mask_of(&self.names, |name| matches(pattern, name))
-    }
-
+impl Subject {
     /// What follows from an encoding and a mnemonic with no suffix.
-    pub fn recognise(&self, encoding: &str, mnemonic: &str) -> Subject {
-        let mut subject = Subject::default();
-        let fits = |pattern: &&str| match pattern.as_bytes() {
-            [first @ b'a'..=b'z', ..] if mnemonic.as_bytes().first() != Some(first) => false,
-            _ => match pattern.split_once('/') {
-                Some((wanted, pattern)) => matches(wanted, encoding) && matches(pattern, mnemonic),
-                None => matches(pattern, mnemonic),
-            },
-        };
-        for (half, patterns) in self.patterns.chunks(128).enumerate() {
-            subject.patterns[half] = mask_of(patterns, fits);
+    pub fn new(encoding: &str, mnemonic: &str) -> Self {
+        let mut subject = Self::default();
+        for (index, (wanted, pattern)) in PATTERNS.iter().enumerate() {
+            let fits = wanted.is_none_or(|wanted| matches(wanted.as_str(), encoding))
+                && matches(pattern.as_str(), mnemonic);
+            subject.patterns[index / 64] |= u64::from(fits) << (index % 64);
         }
         subject
     }
+}
 
-    /// Adds `facts` to what [`recognise`](Self::recognise) gave, and the classes that follow.
+/// The lines that define the classes of one target: the number of a class, and some of its members.
+pub struct Classes(Vec<(u8, Expression)>);
+
+impl Classes {
+    pub fn new(target: Target) -> Self {
+        Self(chosen(&CLASSES, target).collect())
+    }
+
+    /// Adds `facts` to a [new](Subject::new) subject, and the classes that follow.
     pub fn classify(&self, mut subject: Subject, facts: Facts) -> Subject {
         subject.facts = facts.0;
-        for (index, members) in &self.definitions {
+        for (index, members) in &self.0 {
             subject.classes |= u128::from(members.holds(&subject)) << index;
         }
         subject

@@ -1,56 +1,49 @@
-//! The rules of `rules/`, as they hold for one target.
+//! The rules of `rules/`, as they hold for one target. The build compiles those of all targets.
 
 mod classes;
 mod events;
 mod pairs;
+mod rule;
 
 use gpuasm_amdgpu::Target;
-use gpuasm_amdgpu::chips::{XNACK, parse_sets};
+use gpuasm_amdgpu::chips::XNACK;
 
-pub use classes::{Classes, Subject};
-pub use events::{Event, Events, Holds, When};
-pub use pairs::{Pair, Pairs, Relation, Selector};
+pub use classes::Classes;
+pub use compiled::class;
+pub use events::Events;
+pub use pairs::Pairs;
+use rule::{Condition, Text};
+pub use rule::{Event, Holds, Pair, Relation, Selector, Subject, When};
 
-/// A line that holds for the target.
-#[derive(Clone, Copy)]
-struct Line {
-    text: &'static str,
-    source: &'static str,
+mod compiled {
+    use super::rule::{Holds::*, Relation::*, When::*, *};
+    use crate::vocabulary::{Counter::*, Tags};
+
+    include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 }
 
-impl Line {
-    fn fields(self) -> impl Iterator<Item = &'static str> {
-        self.text.split('|').map(str::trim)
+impl Text {
+    #[inline]
+    pub fn as_str(self) -> &'static str {
+        &compiled::TEXT[self.0.into()..self.1.into()]
     }
 }
 
-/// Calls `read` on each line of `file` that holds for `target`.
-///
-/// The files are part of the program, and a test reads them for every target.
-fn read_lines(file: &'static str, target: Target, mut read: impl FnMut(Line) -> Option<()>) {
-    let (mut holds, mut source) = (true, "");
-    for text in file.lines() {
-        if let Some(condition) = text.strip_prefix("on ") {
-            let mut sets = 0;
-            (holds, source) = (true, "");
-            for word in condition.split(' ') {
-                match word {
-                    "xnack" => holds &= target.xnack == Some(true),
-                    "maybe-xnack" => {
-                        holds &= target.chip().has(XNACK) && target.xnack != Some(false)
-                    }
-                    "wave64" => holds &= target.wave_size() == 64,
-                    _ => sets |= parse_sets(word).expect("the rules name instruction sets"),
-                }
-            }
-            holds &= sets & target.chip().set_mask() != 0;
-        } else if let Some(name) = text.strip_prefix("source ") {
-            source = name;
-        } else if holds && !text.is_empty() && !text.starts_with('#') {
-            let is_understood = read(Line { text, source }).is_some();
-            assert!(is_understood, "a rule is not understood: {text}");
-        }
+impl Condition {
+    /// `set` is the instruction set of `target`.
+    fn holds(self, target: Target, set: u32) -> bool {
+        self.sets & set != 0
+            && (!self.xnack || target.xnack == Some(true))
+            && (!self.maybe_xnack || target.chip().has(XNACK) && target.xnack != Some(false))
+            && (!self.wave64 || target.wave_size() == 64)
     }
+}
+
+/// Those of `rules` that are for `target`.
+fn chosen<T: Copy>(rules: &[(Condition, T)], target: Target) -> impl Iterator<Item = T> {
+    let set = target.chip().set_mask();
+    let holding = rules.iter().filter(move |rule| rule.0.holds(target, set));
+    holding.map(|rule| rule.1)
 }
 
 /// The positions of the bits that are set, from the lowest.
@@ -70,17 +63,6 @@ pub fn mask_of<T>(items: &[T], test: impl Fn(&T) -> bool) -> u128 {
     chosen.fold(0, |mask, (index, _)| mask | 1 << index)
 }
 
-/// The index of `name` in `names`, to which it is added if it is new.
-fn number(names: &mut Vec<&'static str>, name: &'static str) -> usize {
-    names
-        .iter()
-        .position(|known| *known == name)
-        .unwrap_or_else(|| {
-            names.push(name);
-            names.len() - 1
-        })
-}
-
 /// All that is known of one target.
 pub struct Model {
     pub classes: Classes,
@@ -90,11 +72,10 @@ pub struct Model {
 
 impl Model {
     pub fn new(target: Target) -> Self {
-        let mut classes = Classes::new(target);
         Self {
-            events: Events::new(target, &mut classes),
-            pairs: Pairs::new(target, &mut classes),
-            classes,
+            classes: Classes::new(target),
+            events: Events::new(target),
+            pairs: Pairs::new(target),
         }
     }
 }

@@ -135,7 +135,9 @@ impl<'a> Line<'a> {
             }
         }
         *cursor = ahead;
-        if let [b'h', b'i', b'd', b'd', b'e', b'n', dword @ b'0'..=b'3'] = name.as_bytes() {
+        if let [b'h', b'i', b'd', b'd', b'e', b'n', dword @ b'0'..=b'3'] =
+            super::lower_case(name).as_bytes()
+        {
             let bits = number_in(
                 &mut Cursor::new(written.value.unwrap_or(name)),
                 reader.scope,

@@ -126,7 +126,7 @@ pub fn offset(signature: &Signature, modifier: &'static Modifier) -> Option<Hole
 }
 
 /// Whether the literals of `instruction` can be holes: they are all written as their 32 bits.
-pub fn has_plain_literals(instruction: &Instruction) -> bool {
+fn has_plain_literals(instruction: &Instruction) -> bool {
     let mut all = instruction
         .forms()
         .flat_map(|form| form.signature().operands());

@@ -23,6 +23,8 @@ const WINDOW: usize = 16;
 /// Stands in for the bits of a window past [`MOST_BYTES`], since the wave size changes the text.
 const WAVE64: u128 = 1 << 127;
 const RUN_BYTES: usize = 1 << 13;
+/// How many stencils of one shape an instruction is held against.
+const MOST_REFINEMENTS: usize = 4;
 
 /// How many sets of stencils a thread keeps for its next files, and the most stencils in one.
 const KEPT_SETS: usize = 16;
@@ -66,13 +68,43 @@ struct Stencil {
     pieces: (u32, u32),
 }
 
+impl Stencil {
+    #[inline]
+    fn fit(&self, bits: u128) -> Option<Found> {
+        (bits & self.mask == self.bits).then_some(self.found)
+    }
+}
+
+/// The number that was last set for a few bits of a hash. It takes a fraction of the time of a map.
+struct Guesses(Box<[u16; 1 << Self::BITS]>);
+
+impl Guesses {
+    const BITS: u32 = 13;
+
+    #[inline]
+    fn get(&self, hash: u64) -> u16 {
+        self.0[(hash >> (64 - Self::BITS)) as usize]
+    }
+
+    fn set(&mut self, hash: u64, number: u16) {
+        self.0[(hash >> (64 - Self::BITS)) as usize] = number;
+    }
+}
+
+impl Default for Guesses {
+    fn default() -> Self {
+        Self(Box::new([0; _]))
+    }
+}
+
 /// The stencils of one processor.
 pub struct Stencils {
     target: Target,
     printer: Printer,
     shapes: Shapes,
-    /// By the hash of a shape, or of an instruction that fits no stencil of its shape.
+    /// By the hash of a shape, which is refined for each stencil of it after the first.
     ids: FxHashMap<u64, StencilId>,
+    guesses: Guesses,
     /// The one numbered `n` has the index `n - 1`.
     stencils: Vec<Stencil>,
     pieces: Pieces,
@@ -93,6 +125,7 @@ impl Stencils {
             printer: Printer::new(target, is_listing),
             shapes: Shapes::default(),
             ids: FxHashMap::default(),
+            guesses: Guesses::default(),
             stencils: Vec::new(),
             pieces: Pieces::default(),
             run: Box::new([0; _]),
@@ -122,43 +155,71 @@ impl Stencils {
     /// the bytes may yet turn out to be no instruction.
     #[inline]
     pub fn find(&mut self, code: &[u8]) -> Option<Found> {
-        let wave = if self.target.wave_size() == 64 {
-            WAVE64
-        } else {
-            0
-        };
-        let bits = u128::from_le_bytes(*code.first_chunk::<WINDOW>()?) & !WAVE64 | wave;
-        let known = self
-            .shapes
-            .hash(bits)
-            .and_then(|hash| self.known(hash, bits));
-        known.or_else(|| self.find_afresh(code, bits))
+        self.guess(code).or_else(|| self.search(code))
+    }
+
+    /// What [`find`](Self::find) gives, if that is quick to tell, as it is for a shape that was found lately.
+    #[inline]
+    pub fn guess(&self, code: &[u8]) -> Option<Found> {
+        let bits = self.window(code)?;
+        let id = self.guesses.get(self.shapes.guess(bits)?);
+        self.stencil(id)?.fit(bits)
     }
 
     #[inline]
-    fn known(&self, hash: u64, bits: u128) -> Option<Found> {
-        let stencil = &self.stencils[usize::from(*self.ids.get(&hash)?) - 1];
-        (bits & stencil.mask == stencil.bits).then_some(stencil.found)
+    fn window(&self, code: &[u8]) -> Option<u128> {
+        let wave = WAVE64 * u128::from(self.target.wave_size() == 64);
+        Some(u128::from_le_bytes(*code.first_chunk::<WINDOW>()?) & !WAVE64 | wave)
+    }
+
+    #[inline]
+    fn stencil(&self, id: StencilId) -> Option<&Stencil> {
+        self.stencils.get(usize::from(id).wrapping_sub(1))
     }
 
     #[cold]
-    fn find_afresh(&mut self, code: &[u8], bits: u128) -> Option<Found> {
+    fn search(&mut self, code: &[u8]) -> Option<Found> {
+        let bits = self.window(code)?;
+        let hash = self.shapes.hash(bits);
+        let known = hash.and_then(|hash| Some((hash, self.known(hash, bits).ok()?)));
+        let (hash, found) = known.or_else(|| self.find_afresh(code, bits))?;
+        self.guesses.set(hash, found.id);
+        Some(found)
+    }
+
+    /// The stencil for `bits` among those of the shape `hash`, or else the hash for a new one.
+    fn known(&self, mut hash: u64, bits: u128) -> Result<Found, u64> {
+        for _ in 0..MOST_REFINEMENTS {
+            let stencil = self.ids.get(&hash).and_then(|&id| self.stencil(id));
+            let stencil = stencil.ok_or(hash)?;
+            if let Some(found) = stencil.fit(bits) {
+                return Ok(found);
+            }
+            // Its text has something that the shape leaves out, such as a literal of a double.
+            hash = shape::refine(hash, bits & stencil.mask);
+        }
+        Err(hash)
+    }
+
+    /// The hash of the shape of `code`, and its stencil.
+    fn find_afresh(&mut self, code: &[u8], bits: u128) -> Option<(u64, Found)> {
         let instruction = self.target.decode(code)?;
-        // A load of scales is a different instruction when a matrix instruction follows it.
-        let is_prefix =
-            instruction.encoding() == "VOP3P" && instruction.mnemonic().contains("_ld_");
-        if instruction.bytes().len() > MOST_BYTES || is_prefix {
+        if instruction.bytes().len() > MOST_BYTES || instruction.may_be_prefix() {
             return None;
         }
-        let hash = self.shapes.learn(&instruction, bits);
-        if !self.ids.contains_key(&hash)
-            && let Some(holes) = holes::of(&instruction)
-        {
-            return self.add(hash, &instruction, bits, &holes);
-        }
-        let hash = shape::exact_hash(bits & (holes::bytes(instruction.size) | WAVE64));
-        self.known(hash, bits)
-            .or_else(|| self.add(hash, &instruction, bits, &[]))
+        let shape = self.shapes.learn(&instruction, bits)?;
+        let (hash, holes) = match holes::of(&instruction) {
+            Some(holes) => (shape, holes),
+            None => {
+                let own = bits & (holes::bytes(instruction.size) | WAVE64);
+                (shape::refine(!shape, own), Default::default())
+            }
+        };
+        let found = match self.known(hash, bits) {
+            Ok(found) => found,
+            Err(hash) => self.add(hash, &instruction, bits, &holes)?,
+        };
+        Some((shape, found))
     }
 
     fn add(
@@ -199,19 +260,18 @@ impl Stencils {
     /// The stencil numbered `id`, if there is one.
     #[inline]
     pub fn get(&self, id: StencilId) -> Option<Found> {
-        Some(self.stencils.get(usize::from(id).wrapping_sub(1))?.found)
+        Some(self.stencil(id)?.found)
     }
 
     /// Appends the instruction at the start of `code`, for which `id` was found. Returns `false`,
     /// and appends nothing, if a hole has a value that takes more than a stencil.
     #[inline]
     pub fn write(&mut self, id: StencilId, code: &[u8], out: &mut Vec<u8>) -> bool {
-        let stencil = self.stencils.get(usize::from(id).wrapping_sub(1));
-        let length = stencil
+        let pieces = self.stencil(id).map(|stencil| stencil.pieces);
+        let length = pieces
             .zip(code.first_chunk())
             .zip(self.run.first_chunk_mut());
-        let length =
-            length.and_then(|((stencil, code), line)| self.pieces.fill(stencil.pieces, code, line));
+        let length = length.and_then(|((pieces, code), line)| self.pieces.fill(pieces, code, line));
         out.extend_from_slice(&self.run[..length.unwrap_or(0)]);
         length.is_some()
     }
@@ -219,7 +279,7 @@ impl Stencils {
     /// Appends the text of the branch `id` up to its target.
     #[inline]
     pub fn write_branch(&self, id: StencilId, out: &mut Vec<u8>) {
-        if let Some(stencil) = self.stencils.get(usize::from(id).wrapping_sub(1)) {
+        if let Some(stencil) = self.stencil(id) {
             self.pieces.write_start(stencil.pieces, out);
         }
     }
@@ -237,7 +297,8 @@ impl Stencils {
         let (mut offset, mut length) = (start, 0);
         while let Some(stencil) = ids
             .get(offset / 4)
-            .and_then(|&id| self.stencils.get(usize::from(id).wrapping_sub(1)))
+            .and_then(|&id| self.stencil(id))
+            .copied()
             && let next = offset + usize::from(stencil.found.size)
             && next <= end
             && stencil.found.course == Course::Plain

@@ -44,6 +44,7 @@ struct Piece {
     byte: u8,
     shift: u8,
     bits: u8,
+    mask: u32,
     table: u16,
 }
 
@@ -101,8 +102,7 @@ impl Pieces {
                 length.wrapping_add(piece.length),
                 *code[usize::from(piece.byte).min(WINDOW - 4)..].first_chunk()?,
             );
-            let value = (u64::from(u32::from_le_bytes(word) >> piece.shift)
-                & ((1 << piece.bits) - 1)) as u32;
+            let value = u32::from_le_bytes(word) >> piece.shift & piece.mask;
             let out = &mut line[start.into()..][..PIECE_BYTES];
             let added = if piece.kind == Kind::Spelled {
                 let spelling = &self.tables[usize::from(piece.table)][value as usize & 0xff];
@@ -197,6 +197,7 @@ impl Pieces {
             byte: hole.start / 8,
             shift: hole.start % 8,
             bits: hole.length,
+            mask: !u32::MAX.unbounded_shl(hole.length.into()),
             ..Piece::new(b"")
         };
         (blank.shift + blank.bits <= 32).then_some(())?;
@@ -306,6 +307,7 @@ impl Piece {
             byte: 0,
             shift: 0,
             bits: 0,
+            mask: 0,
             table: 0,
         }
     }

@@ -1,40 +1,56 @@
 //! A hash that the instructions of one stencil share. It only proposes a stencil, so it need not be exact.
 
-use gpuasm_amdgpu_description::Kind;
+use gpuasm_amdgpu_description::{Kind, Operand};
 use rustc_hash::FxHashMap;
 
-use super::{WAVE64, holes};
+use super::{Guesses, WAVE64, holes};
 use crate::Instruction;
-use crate::constants::{LITERAL, LITERAL64};
-use crate::tables::Form;
 
-/// A field that holds a source code.
+/// What the words with the same top nine bits share.
 #[derive(Clone, Copy, Default)]
-struct Coded {
-    start: u8,
-    /// Below this value it names a numbered scalar register.
-    scalars: u8,
-    mask: u16,
-    /// The bits that stay while it names a vector register.
-    kept: u16,
+struct Group {
+    /// The bits of the encoding and of the opcode, or 0 until one such word has been seen.
+    opcode: u32,
+    /// Where the source lies whose code may announce SDWA or DPP.
+    first_source: u8,
 }
 
 /// What to hash of the instructions of one opcode.
-#[derive(Clone, Copy)]
+///
+/// A source code is a vector register if its ninth bit is set, and a numbered scalar register if it
+/// is below a limit above 64. The masks have one part for each such field, to test all at once.
+#[derive(Clone, Copy, Default)]
 struct Opcode {
+    key: u64,
     mask: u128,
-    coded: [Coded; 4],
     /// A number of which it matters only whether it is 0.
     number: u64,
-    /// Where a literal starts, if it is no hole.
-    literal: Option<u8>,
+    sevenths: u64,
+    eighths: u64,
+    ninths: u64,
+    /// What carries from six bits into the seventh at that limit.
+    bias: u64,
+    /// The bits that may change in a vector register.
+    free: u64,
 }
 
-#[derive(Default)]
 pub struct Shapes {
-    /// For each value of a word's top nine bits: where its encoding has the opcode, once known.
-    opcode_masks: Vec<u32>,
-    opcodes: FxHashMap<u64, Opcode>,
+    groups: Box<[Group; 1 << 9]>,
+    opcodes: Vec<Opcode>,
+    /// Indices of `opcodes`, by their keys.
+    indices: FxHashMap<u64, u16>,
+    guesses: Guesses,
+}
+
+impl Default for Shapes {
+    fn default() -> Self {
+        Self {
+            groups: Box::new([Group::default(); _]),
+            opcodes: Vec::new(),
+            indices: FxHashMap::default(),
+            guesses: Guesses::default(),
+        }
+    }
 }
 
 #[inline]
@@ -44,94 +60,94 @@ fn mix(low: u64, high: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-/// The hash of one instruction alone.
-pub fn exact_hash(bits: u128) -> u64 {
-    !mix(bits as u64, (bits >> 64) as u64)
+/// A hash that tells apart those with `hash` by their `bits`.
+pub fn refine(hash: u64, bits: u128) -> u64 {
+    mix(hash, mix(bits as u64, (bits >> 64) as u64))
 }
 
-/// The code by which the first source of a vector instruction announces SDWA or DPP, or 0.
 #[inline]
-fn extension(word: u64) -> u64 {
-    let source = if word as u32 >> 31 == 0 {
-        word
-    } else {
-        (word >> 32) * u64::from(word as u32 >> 26 == 0x35)
-    };
-    if matches!(source & 0x1ef, 0xe9 | 0xea) {
-        source & 0x1ff
-    } else {
-        0
-    }
+fn spread(key: u64) -> u64 {
+    key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 impl Shapes {
     #[inline]
     fn key(&self, bits: u128) -> Option<u64> {
-        let mask = *self.opcode_masks.get(bits as u32 as usize >> 23)?;
-        Some(u64::from(bits as u32 & mask) | extension(bits as u64) << 32).filter(|_| mask != 0)
+        let (word, group) = (bits as u64, self.groups[bits as u32 as usize >> 23]);
+        let source = word >> group.first_source & 0x1ff;
+        let extension = if matches!(source & !0x10, 0xe9 | 0xea) {
+            source << 32
+        } else {
+            0
+        };
+        (group.opcode != 0).then_some(word & u64::from(group.opcode) | extension)
     }
 
-    /// The hash of the instruction that `bits` start with, if its opcode has been seen.
+    /// The hash of the instruction that `bits` start with, if its opcode has been seen lately.
     #[inline]
-    pub fn hash(&self, bits: u128) -> Option<u64> {
-        Some(self.opcodes.get(&self.key(bits)?)?.hash(bits))
+    pub fn guess(&self, bits: u128) -> Option<u64> {
+        let key = self.key(bits)?;
+        let opcode = self
+            .opcodes
+            .get(usize::from(self.guesses.get(spread(key))))?;
+        (opcode.key == key).then(|| opcode.hash(bits))
+    }
+
+    /// The same, if its opcode has ever been seen.
+    pub fn hash(&mut self, bits: u128) -> Option<u64> {
+        let key = self.key(bits)?;
+        self.guesses.set(spread(key), *self.indices.get(&key)?);
+        self.guess(bits)
     }
 
     /// The hash of `instruction`, whose window is `bits`.
-    pub fn learn(&mut self, instruction: &Instruction, bits: u128) -> u64 {
-        self.opcode_masks.resize(1 << 9, 0);
-        let mask = &mut self.opcode_masks[bits as u32 as usize >> 23];
-        if *mask == 0 {
+    pub fn learn(&mut self, instruction: &Instruction, bits: u128) -> Option<u64> {
+        let group = &mut self.groups[bits as u32 as usize >> 23];
+        if group.opcode == 0 {
             let layouts = instruction.forms().map(|form| form.signature().layout());
-            *mask = layouts.fold(0, |mask, layout| {
+            group.opcode = layouts.fold(0, |mask, layout| {
                 mask | (layout.fixed.mask & !0x1ff | layout.opcode.mask()) as u32
             });
+            group.first_source = match instruction.encoding().as_bytes() {
+                [b'V', b'O', b'P', b'1' | b'2' | b'C', ..] => 0,
+                [b'V', b'O', b'P', b'3', ..] => 32,
+                _ => 63,
+            };
         }
-        let key = self.key(bits).unwrap_or(0);
-        self.opcodes
-            .entry(key)
-            .or_insert_with(|| Opcode::of(instruction))
-            .hash(bits)
+        let (key, index) = (self.key(bits)?, self.opcodes.len().try_into().ok()?);
+        self.indices.entry(key).or_insert_with(|| {
+            self.opcodes.push(Opcode::of(instruction, key));
+            index
+        });
+        self.hash(bits)
     }
 }
 
 impl Opcode {
-    fn of(instruction: &Instruction) -> Self {
-        let (signature, mut count) = (instruction.form.signature(), 0);
-        let (size, is_plain) = (
-            signature.layout().size,
-            holes::has_plain_literals(instruction),
-        );
-        let mut operands = instruction
-            .forms()
-            .flat_map(|form: Form| form.signature().operands());
-        let is_in_text = !is_plain && operands.any(|operand| operand.kind == Kind::Literal);
+    fn of(instruction: &Instruction, key: u64) -> Self {
+        let signature = instruction.form.signature();
         let mut opcode = Self {
-            mask: holes::bytes(if is_in_text { instruction.size } else { size }) | WAVE64,
-            coded: Default::default(),
-            number: 0,
-            literal: (!is_plain).then_some(8 * size),
+            key,
+            mask: holes::bytes(signature.layout().size) | WAVE64,
+            ..Self::default()
         };
         for (_, operand) in holes::operands(instruction) {
-            let free = holes::free_in_vector(instruction, operand);
+            let free = operand
+                .field
+                .place(holes::free_in_vector(instruction, operand));
             match (
                 operand.kind,
                 holes::run(operand.field),
                 holes::number(operand),
             ) {
-                (Kind::Vector | Kind::Paired, Some(_), _) => {
-                    opcode.mask &= !operand.field.place(free)
+                (Kind::Vector | Kind::Paired, Some(_), _) => opcode.mask &= !free,
+                (Kind::Coded, Some((start, length @ 7..)), _)
+                    if operand.shift == 0 && start + length <= 64 =>
+                {
+                    opcode.add_source(instruction, operand, free)
                 }
-                (Kind::Coded, Some((start @ ..64, length)), _) if count < opcode.coded.len() => {
-                    let scalars = (instruction.target.scalar_registers() >> operand.shift) as u8;
-                    opcode.coded[count] = Coded {
-                        start,
-                        scalars,
-                        mask: (1 << length) - 1,
-                        kept: !free as u16,
-                    };
-                    (opcode.mask, count) = (opcode.mask & !operand.field.mask(), count + 1);
-                }
+                // The base of an address or a resource, which is nearly always numbered.
+                (Kind::Coded, Some(_), _) => opcode.mask &= !operand.field.mask(),
                 (.., Some(hole)) => {
                     (opcode.mask, opcode.number) = (opcode.mask & !hole.free, hole.free as u64)
                 }
@@ -147,29 +163,27 @@ impl Opcode {
         opcode
     }
 
+    fn add_source(&mut self, instruction: &Instruction, operand: &Operand, free: u128) {
+        let place = |value| operand.field.place(value) as u64;
+        self.sevenths |= place(1 << 6);
+        self.eighths |= place(1 << 7);
+        self.ninths |= place(1 << 8);
+        self.bias |= place(128 - u32::from(instruction.target.scalar_registers()));
+        self.free |= free as u64;
+    }
+
     #[inline]
     fn hash(&self, bits: u128) -> u64 {
-        let (word, mut has_literal) = (bits as u64, false);
-        let mut classes = u64::from(word & self.number == 0);
-        for coded in self.coded {
-            let code = (word >> coded.start) as u16 & coded.mask;
-            let class = std::hint::select_unpredictable(code >= 256, code & coded.kept, code);
-            classes = classes << 9
-                | u64::from(std::hint::select_unpredictable(
-                    code < coded.scalars.into(),
-                    0,
-                    class,
-                ));
-            has_literal |= code | 1 == LITERAL | LITERAL64;
-        }
-        let kept = bits & self.mask;
-        let literal = self
-            .literal
-            .filter(|_| has_literal)
-            .map_or(0, |start| bits.unbounded_shr(start.into()) as u32);
+        let word = bits as u64;
+        let vectors = word & self.ninths;
+        let past_limit = ((word & (self.sevenths - (self.sevenths >> 6))) + self.bias) & word;
+        let numbered = self.sevenths & !(past_limit | (word & self.eighths) >> 1 | vectors >> 2);
+        let free =
+            (vectors - (vectors >> 8)) & self.free | (numbered << 1).wrapping_sub(numbered >> 6);
+        let (kept, is_zero) = (bits & self.mask, word & self.number == 0);
         mix(
-            kept as u64,
-            (kept >> 64) as u64 ^ classes << 24 ^ u64::from(literal),
+            kept as u64 & !free,
+            (kept >> 64) as u64 | u64::from(is_zero) << 32,
         )
     }
 }

@@ -141,7 +141,10 @@ fn read_counters<'a>(
     let (mut bits, mut seen) = (no_wait(counters), 0);
     loop {
         let word = cursor.word().ok_or_else(|| cursor.expected("a counter"))?;
-        let saturating = word.strip_suffix("_sat").filter(|_| kind == Kind::Waitcnt);
+        let saturating = word
+            .rsplit_once('_')
+            .filter(|(_, end)| kind == Kind::Waitcnt && end.eq_ignore_ascii_case("sat"))
+            .map(|(name, _)| name);
         let named = counters
             .iter()
             .find(|(name, _)| name.eq_ignore_ascii_case(saturating.unwrap_or(word)));

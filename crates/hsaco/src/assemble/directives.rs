@@ -197,7 +197,7 @@ impl<'a> Assembler<'a> {
                 _ if flags & consts::SHF_MERGE != 0 && entry_size == 0 => {
                     entry_size = cursor.constant(self.reader.scope())? as u64
                 }
-                _ if cursor.name()? == "unique" && cursor.eat(b',') => {
+                _ if cursor.name()?.eq_ignore_ascii_case("unique") && cursor.eat(b',') => {
                     unique = cursor.constant(self.reader.scope())?
                 }
                 _ => {}
@@ -264,9 +264,10 @@ impl<'a> Assembler<'a> {
         let (section, offset) = self.reader.scope().address(cursor.argument())?;
         cursor.expect(b',')?;
         let name = cursor.name()?;
+        let upper = name.to_ascii_uppercase();
         let kind = KINDS
             .iter()
-            .position(|kind| name.strip_prefix("R_AMDGPU_") == Some(kind.0));
+            .position(|kind| upper.strip_prefix("R_AMDGPU_") == Some(kind.0));
         let kind = kind.ok_or_else(|| Diagnostic::error(name, "unknown kind of relocation"))?;
         let value = if cursor.eat(b',') {
             self.expression(cursor)?
@@ -287,7 +288,8 @@ impl<'a> Assembler<'a> {
     }
 
     fn is_disassembled(&self) -> bool {
-        memmem::rfind(self.text.as_bytes(), b".end_elf_layout").is_some()
+        let mut ends = [".end_elf_layout", ".END_ELF_LAYOUT"].into_iter();
+        ends.any(|end| memmem::rfind(self.text.as_bytes(), end.as_bytes()).is_some())
     }
 
     fn metadata(&mut self, opener: &'a str) -> Result<()> {
@@ -327,7 +329,7 @@ impl<'a> Assembler<'a> {
                 name,
                 format!("unknown directive `{}`", unescape_name(name).escape_ascii()),
             );
-            return Err(match name {
+            return Err(match name.to_ascii_lowercase().as_str() {
                 ".amd_kernel_code_t"
                 | ".amdgpu_hsa_kernel"
                 | ".hsa_code_object_version"

@@ -9,6 +9,7 @@ use gpuasm_syntax::{Diagnostic, LabelId, Result, Scope, Span, Term, data, unesca
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Assembler, Fixup, Later, Output, Use};
+use crate::disassemble::is_code;
 use crate::header::header_for;
 use crate::link::tables::{Strings, is_generated};
 use crate::link::{self, ABS32, ABS64, Entry, KINDS, REL16, REL32, REL64, Referent, Request, Unit};
@@ -90,17 +91,8 @@ impl<'a> Assembler<'a> {
         match &self.layout {
             _ if !errors.is_empty() => return Err(errors),
             _ if output == Output::Raw => {
-                let is_code =
-                    |section: &&Section| section.flags & u64::from(consts::SHF_EXECINSTR) != 0;
-                return Ok((
-                    self.sections
-                        .iter()
-                        .filter(is_code)
-                        .flat_map(Section::bytes)
-                        .copied()
-                        .collect(),
-                    warnings,
-                ));
+                let code = self.sections.iter().filter(|section| is_code(section));
+                return Ok((Vec::from_iter(code.map(Section::bytes)).concat(), warnings));
             }
             Some(layout) if is_loadable && output == Output::Relocatable => {
                 return refuse(
@@ -332,7 +324,8 @@ impl<'a> Assembler<'a> {
                 .number
                 .wrapping_add(to.offset.wrapping_sub(place.offset) as i64)
         });
-        let number = match (used_as, value.modifier, value.constant()) {
+        let modifier = value.modifier.map(str::to_ascii_lowercase);
+        let number = match (used_as, modifier.as_deref(), value.constant()) {
             (Use::Relocation(_), ..) => None,
             (_, None, Some(number)) => Some(number),
             (Use::Branch, None, _) => distance

@@ -1,6 +1,8 @@
 //! `.elf_layout`: the bookkeeping with which a disassembled file is rebuilt byte for byte.
 
 use gpuasm_elf::{Class, Elf, Header, Section, Segment, Stray, Symbol, consts};
+use gpuasm_syntax::arguments::Arguments;
+use gpuasm_syntax::limits::MAX_ALIGNMENT;
 use gpuasm_syntax::{Cursor, Diagnostic, Result, Statement};
 
 use super::{Assembler, Later};
@@ -30,28 +32,6 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    /// Reads `name=number` pairs. Those that are left out are 0.
-    fn fields<const N: usize>(
-        &self,
-        cursor: &mut Cursor<'a>,
-        names: [&str; N],
-    ) -> Result<[u64; N]> {
-        let mut values = [0; N];
-        while !cursor.is_empty() {
-            let name = cursor.name()?;
-            let index = names
-                .iter()
-                .position(|known| known.eq_ignore_ascii_case(name));
-            let index = index.ok_or_else(|| {
-                Diagnostic::error(name, format!("expected one of {}", names.join(", ")))
-            })?;
-            cursor.expect(b'=')?;
-            values[index] = cursor.constant(self.reader.scope())? as u64;
-            cursor.eat(b',');
-        }
-        Ok(values)
-    }
-
     pub(super) fn layout(&mut self, opener: &'a str, cursor: &mut Cursor<'a>) -> Result<()> {
         let elf = Elf {
             sections: vec![Section::default()],
@@ -68,10 +48,11 @@ impl<'a> Assembler<'a> {
             is_fixed: false,
         };
         while let Some(word) = cursor.word() {
-            match Strings::ALL.iter().find(|strings| strings.1 == word) {
+            let is = |name: &str| word.eq_ignore_ascii_case(name);
+            match Strings::ALL.iter().find(|strings| is(strings.1)) {
                 Some(strings) => layout.strings = strings.0,
-                None if word == "fixed" => layout.is_fixed = true,
-                None if word == "tables" => (layout.has_tables, layout.is_fixed) = (true, true),
+                None if is("fixed") => layout.is_fixed = true,
+                None if is("tables") => (layout.has_tables, layout.is_fixed) = (true, true),
                 None => {
                     return Err(Diagnostic::error(
                         word,
@@ -89,7 +70,7 @@ impl<'a> Assembler<'a> {
                     break;
                 }
                 Some(Statement::Directive { name, arguments }) => {
-                    self.layout_line(&mut layout, name, Cursor::new(arguments))
+                    self.layout_line(&mut layout, name, arguments)
                         .inspect_err(|_| self.reader.stop())?;
                 }
                 _ => {
@@ -106,154 +87,36 @@ impl<'a> Assembler<'a> {
         })
     }
 
-    fn layout_line(
-        &mut self,
-        layout: &mut Layout<'a>,
-        name: &'a str,
-        mut cursor: Cursor<'a>,
-    ) -> Result<()> {
-        let (elf, cursor) = (&mut layout.elf, &mut cursor);
+    fn layout_line(&self, layout: &mut Layout<'a>, name: &'a str, text: &'a str) -> Result<()> {
+        let (elf, arguments) = (
+            &mut layout.elf,
+            &mut Arguments::new(text, self.reader.scope()),
+        );
         match name.to_ascii_lowercase().as_str() {
-            ".elf_header" => {
-                let names = [
-                    "type",
-                    "os_abi",
-                    "abi_version",
-                    "flags",
-                    "entry",
-                    "segments",
-                    "sections",
-                    "names",
-                    "size",
-                    "segment_size",
-                ];
-                let [
-                    kind,
-                    os_abi,
-                    abi_version,
-                    flags,
-                    entry,
-                    segment_table,
-                    section_table,
-                    names,
-                    size,
-                    segment_size,
-                ] = self.fields(cursor, names)?;
-                let standard = Header::new(Class::Elf64, kind as u16, consts::EM_AMDGPU);
-                elf.size = size;
-                elf.header = Header {
-                    os_abi: os_abi as u8,
-                    abi_version: abi_version as u8,
-                    flags: flags as u32,
-                    entry,
-                    segment_table,
-                    section_table,
-                    segment_entry_size: segment_size as u16,
-                    names_section: names as u32,
-                    ..standard
-                };
-            }
+            ".elf_header" => read_header(arguments, elf)?,
             ".elf_section" => {
-                let name = cursor.string()?;
-                cursor.eat(b',');
-                let names = [
-                    "type",
-                    "flags",
-                    "address",
-                    "offset",
-                    "size",
-                    "link",
-                    "info",
-                    "align",
-                    "entry_size",
-                    "unique",
-                    "name",
-                ];
-                let [
-                    kind,
-                    flags,
-                    address,
-                    offset,
-                    size,
-                    link,
-                    info,
-                    align,
-                    entry_size,
-                    unique,
-                    name_offset,
-                ] = self.fields(cursor, names)?;
-                if align > gpuasm_syntax::limits::MAX_ALIGNMENT {
-                    return Err(Diagnostic::error(
-                        layout.opener,
-                        "the alignment of a section is too large",
-                    ));
-                }
-                layout.contents.push(
-                    self.section_indices
-                        .get(&(name.clone(), unique as i64))
-                        .copied(),
-                );
-                let (kind, link, info, name_offset) =
-                    (kind as u32, link as u32, info as u32, name_offset as u32);
-                let name = name.into();
-                elf.sections.push(Section {
-                    name,
-                    name_offset,
-                    kind,
-                    flags,
-                    address,
-                    offset,
-                    size,
-                    link,
-                    info,
-                    align,
-                    entry_size,
-                    data: None,
-                });
+                let (section, unique) = read_section(arguments)?;
+                let source = self.section_indices.get(&(section.name.to_vec(), unique));
+                layout.contents.push(source.copied());
+                elf.sections.push(section);
             }
             ".elf_segment" => {
-                let text = cursor.rest();
-                let segment = Segment::from_values(self.fields(cursor, Segment::FIELDS)?);
+                let mut values = [0; _];
+                for (value, given) in values
+                    .iter_mut()
+                    .zip(arguments.bare_options(Segment::FIELDS)?)
+                {
+                    *value = given.value()?;
+                }
+                let segment = Segment::from_values(values);
                 elf.segments
                     .push(segment.map_err(|error| Diagnostic::error(text, error.to_string()))?);
             }
-            ".elf_bytes" => {
-                let offset = cursor.constant(self.reader.scope())? as u64;
-                cursor.expect(b',')?;
-                elf.strays.push(Stray {
-                    offset,
-                    data: cursor.string()?.into(),
-                });
-            }
-            ".elf_symbol" => {
-                let name = cursor.name()?;
-                cursor.expect(b',')?;
-                let mut listed = Listed {
-                    name,
-                    rank: cursor.constant(self.reader.scope())? as u32,
-                    own: None,
-                };
-                if cursor.eat(b',') {
-                    let value = self.expression(cursor)?;
-                    cursor.eat(b',');
-                    let [section, kind, binding, other, size] =
-                        self.fields(cursor, ["section", "type", "binding", "other", "size"])?;
-                    let (section, kind, binding, other) =
-                        (section as u16, kind as u8, binding as u8, other as u8);
-                    listed.own = Some((
-                        Symbol {
-                            section,
-                            kind,
-                            binding,
-                            other,
-                            size,
-                            ..Symbol::default()
-                        },
-                        value,
-                    ));
-                }
-                layout.symbols.push(listed);
-            }
+            ".elf_bytes" => elf.strays.push(Stray {
+                offset: arguments.number()?,
+                data: arguments.comma()?.cursor.string()?.into(),
+            }),
+            ".elf_symbol" => layout.symbols.push(self.read_symbol(arguments)?),
             _ => {
                 return Err(Diagnostic::error(
                     name,
@@ -261,6 +124,78 @@ impl<'a> Assembler<'a> {
                 ));
             }
         }
-        cursor.end()
+        arguments.cursor.end()
     }
+
+    fn read_symbol(&self, arguments: &mut Arguments<'_, 'a>) -> Result<Listed<'a>> {
+        let (name, rank) = (arguments.cursor.name()?, arguments.comma()?.number()?);
+        let mut own = None;
+        if arguments.cursor.eat(b',') {
+            let value = self.expression(&mut arguments.cursor)?;
+            let [section, kind, binding, other, size] =
+                arguments.options(["section", "type", "binding", "other", "size"])?;
+            let fields = Symbol {
+                section: section.value()?,
+                kind: kind.value()?,
+                binding: binding.value()?,
+                other: other.value()?,
+                size: size.value()?,
+                ..Symbol::default()
+            };
+            own = Some((fields, value));
+        }
+        Ok(Listed { name, rank, own })
+    }
+}
+
+fn read_header(arguments: &mut Arguments, elf: &mut Elf) -> Result<()> {
+    #[rustfmt::skip]
+    let [kind, os_abi, abi_version, flags, entry, segments, segment_size, sections, names, size] =
+        arguments.bare_options([
+            "type", "os_abi", "abi_version", "flags", "entry", "segments", "segment_size", "sections", "names", "size",
+        ])?;
+    elf.size = size.value()?;
+    elf.header = Header {
+        os_abi: os_abi.value()?,
+        abi_version: abi_version.value()?,
+        flags: flags.value()?,
+        entry: entry.value()?,
+        segment_table: segments.value()?,
+        segment_entry_size: segment_size.value()?,
+        section_table: sections.value()?,
+        names_section: names.value()?,
+        ..Header::new(Class::Elf64, kind.value()?, consts::EM_AMDGPU)
+    };
+    Ok(())
+}
+
+/// The header of a section, and its `unique` number.
+fn read_section(arguments: &mut Arguments) -> Result<(Section<'static>, i64)> {
+    let name = arguments.cursor.string()?.into();
+    #[rustfmt::skip]
+    let [kind, flags, address, offset, size, link, info, align, entry_size, unique, name_offset] =
+        arguments.options([
+            "type", "flags", "address", "offset", "size", "link", "info", "align", "entry_size", "unique", "name",
+        ])?;
+    if let Some(text) = align.text
+        && align.value::<u64>()? > MAX_ALIGNMENT
+    {
+        let message = format!("an alignment is at most {MAX_ALIGNMENT} bytes");
+        return Err(Diagnostic::error(text, message));
+    }
+    let section = Section {
+        name,
+        name_offset: name_offset.value()?,
+        kind: kind.value()?,
+        flags: flags.value()?,
+        address: address.value()?,
+        offset: offset.value()?,
+        size: size.value()?,
+        link: link.value()?,
+        info: info.value()?,
+        align: align.value()?,
+        entry_size: entry_size.value()?,
+        data: None,
+    };
+    Ok((section, unique.value()?))
 }

@@ -13,6 +13,8 @@ pub struct Finished<'a> {
     state: (u32, u8),
     bytes: [u8; 12],
     size: u8,
+    /// Bits of the text's hash. The text itself may lie far back, outside the processor's cache.
+    tag: u16,
     /// One more than the highest vector and scalar register.
     pub registers: [u16; 2],
 }
@@ -53,13 +55,13 @@ impl<'a> Recent<'a> {
         scope: Scope<'_, 'a>,
     ) -> Result<Assembled<'_, 'a>> {
         let (key, label) = without_label(text);
-        let index =
-            rustc_hash::FxBuildHasher.hash_one(key.as_bytes()) as usize & (self.0.len() - 1);
+        let hash = rustc_hash::FxBuildHasher.hash_one(key.as_bytes());
+        let (index, tag) = (hash as usize & (self.0.len() - 1), (hash >> 16) as u16);
         let (slot, state) = (
             &mut self.0[index],
             (scope.assignments(), target.wave_size() as u8),
         );
-        if slot.state == state && slot.text == key {
+        if slot.tag == tag && slot.state == state && slot.text == key {
             // The nearer copy is likelier to be in the processor's cache next time.
             slot.text = key;
             return Ok(label.map_or(Assembled::Known(slot), |label| {
@@ -81,6 +83,7 @@ impl<'a> Recent<'a> {
                 text: key,
                 state,
                 size: size as u8,
+                tag,
                 registers,
                 ..*slot
             };

@@ -2,7 +2,6 @@
 
 use gpuasm_amdgpu::Target;
 use gpuasm_syntax::{Cursor, Diagnostic, Result};
-use memchr::memmem;
 
 use super::Assembler;
 use crate::descriptor;
@@ -15,26 +14,45 @@ pub fn target_word(text: &str) -> &str {
 
 /// The target of the first `.amdgcn_target` or `.target` in `text`, which conditions before it may ask about.
 pub fn first_target(text: &str) -> Option<Target> {
-    let mut lines = text
-        .lines()
-        .map(Cursor::new)
-        .take_while(|line| !line.rest().starts_with(".if"));
-    lines.find_map(|mut line| match line.word()? {
-        ".amdgcn_target" => Some(line.quoted().ok().and_then(|id| id.parse().ok())),
-        ".target" => Some(target_word(line.rest()).parse().ok()),
-        _ => None,
-    })?
+    for mut line in text.lines().map(Cursor::new) {
+        let directive = line.word().filter(|word| word.starts_with('.'));
+        match directive.unwrap_or_default().to_ascii_lowercase().as_str() {
+            ".amdgcn_target" => return line.quoted().ok()?.parse().ok(),
+            ".target" => return target_word(line.rest()).parse().ok(),
+            other if other.starts_with(".if") => break,
+            _ => {}
+        }
+    }
+    None
 }
 
 /// Whether the kernels of `text` are all wave64 and it leaves the wave size to their descriptors.
 fn asks_for_wave64(text: &str) -> bool {
-    let values = memmem::find_iter(text.as_bytes(), ".amdhsa_wavefront_size32");
-    let mut values = values
-        .map(|at| Cursor::new(&text[at + 24..]).word())
-        .peekable();
-    values.peek().is_some()
-        && values.all(|value| value == Some("0"))
-        && !text.contains(".wavefront_size 32")
+    let (mut has_descriptor, mut from) = (false, 0);
+    // The rarest letter of both directives.
+    while let Some(found) = memchr::memchr2(b'z', b'Z', &text.as_bytes()[from..]) {
+        let (before, after) = text.as_bytes().split_at(from + found);
+        from += found + 1;
+        if !before
+            .last_chunk::<3>()
+            .is_some_and(|end| end.eq_ignore_ascii_case(b"_si"))
+        {
+            continue;
+        }
+        let start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+        from = before.len() + memchr::memchr(b'\n', after).unwrap_or(after.len());
+        let mut line = Cursor::new(text[start..from].trim());
+        let (directive, value) = (line.word().unwrap_or_default(), line.word());
+        if directive.eq_ignore_ascii_case(".amdhsa_wavefront_size32") {
+            if value != Some("0") {
+                return false;
+            }
+            has_descriptor = true;
+        } else if directive.eq_ignore_ascii_case(".wavefront_size") && value == Some("32") {
+            return false;
+        }
+    }
+    has_descriptor
 }
 
 impl<'a> Assembler<'a> {

@@ -56,10 +56,10 @@ fn entries(bytes: &[u8]) -> Option<(Vec<Range<usize>>, usize)> {
     for _ in 0..count {
         let [start, size, name_size] =
             [0, 8, 16].map(|field| usize::try_from(number(bytes, at + field, 8)?).ok());
-        let name = bytes
-            .get(at + 24..)?
-            .get(..name_size?)
-            .filter(|name| name.first().is_some_and(u8::is_ascii_lowercase))?;
+        let name = bytes.get(at + 24..)?.get(..name_size?).filter(|name| {
+            name.first().is_some_and(u8::is_ascii_lowercase)
+                && name.iter().all(u8::is_ascii_graphic)
+        })?;
         entries.push(
             start?
                 ..start?
@@ -69,7 +69,12 @@ fn entries(bytes: &[u8]) -> Option<(Vec<Range<usize>>, usize)> {
         at += 24 + name.len();
     }
     let end = entries.iter().fold(at, |end, entry| end.max(entry.end));
-    Some((entries, end))
+    // Entries that share their bytes would multiply the work that a file asks for.
+    let total = entries
+        .iter()
+        .map(Range::len)
+        .fold(0, usize::saturating_add);
+    (total <= end).then_some((entries, end))
 }
 
 fn damaged(cause: &dyn std::fmt::Display) -> Error {

@@ -7,7 +7,7 @@ use gpuasm_elf::consts;
 
 use super::is_code;
 use super::plan::{Mark, Plan};
-use crate::descriptor::{CODE_ALIGNMENT, S_CODE_END, S_NOP};
+use crate::descriptor::{CODE_ALIGNMENT, FILLERS, S_NOP};
 
 /// What stands for a dword of code in place of a stencil: a line without one starts there, or none does.
 pub const NO_STENCIL: StencilId = 0;
@@ -48,8 +48,6 @@ impl Region {
         self.target.decode(&code[offset..self.end()])
     }
 }
-
-const FILLERS: [u32; 3] = [0, S_NOP, S_CODE_END];
 
 pub fn find_regions(plan: &mut Plan) {
     // A function that is not a kernel has the waves of its callers.

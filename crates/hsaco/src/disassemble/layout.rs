@@ -123,7 +123,8 @@ pub fn write(plan: &Plan, text: &mut Text) -> Result<(), Error> {
         let (out, spot, own) = (&mut text.bytes, plan.spot_of(index), symbol.fields);
         out.extend(b"  .elf_symbol ");
         write_name(&symbol.name, out);
-        write!(out, ", {}", symbol.rank)?;
+        out.extend(b", ");
+        gpuasm_amdgpu::write_decimal(symbol.rank.into(), out);
         if plan.is_plain[index] {
             out.push(b'\n');
         } else {

@@ -97,12 +97,6 @@ pub fn write_raw(
     text.pass_on()
 }
 
-/// Appends the last `N` hexadecimal digits of `value`.
-#[inline]
-fn write_digits<const N: usize>(value: u32, out: &mut Vec<u8>) {
-    out.extend_from_slice(&hex_digits(value, b'A')[8 - N..]);
-}
-
 impl<'l, 't> Lister<'l, 't> {
     fn new(target: Target, stencils: &'l mut Stencils, text: &'l mut Text<'t>) -> Self {
         Self {
@@ -134,88 +128,29 @@ impl<'l, 't> Lister<'l, 't> {
         let out = &mut self.text.bytes;
         let start = out.len();
         out.push(b'\t');
-        let stencil = self.stencils.find(code);
-        let stencil = stencil.filter(|stencil| {
+        let stencil = self.stencils.find(code).filter(|stencil| {
             stencil.course != Course::Other && self.stencils.write(stencil.id, code, out)
         });
-        let instruction = if stencil.is_some() {
-            None
-        } else {
-            self.target.decode(code)
+        let (size, distance) = match stencil {
+            Some(stencil) => (
+                stencil.size.into(),
+                (stencil.course == Course::Branch).then(|| branch_distance(code)),
+            ),
+            None => self.without_stencil(code)?,
         };
-        let target = match stencil {
-            Some(stencil) => (stencil.course == Course::Branch).then(|| branch_distance(code)),
-            None => instruction.and_then(|instruction| instruction.branch_distance()),
-        };
-        let nearest = target
-            .map(|distance| address.wrapping_add_signed(distance))
-            .and_then(|target| {
-                let before = &self.symbols[..self
-                    .symbols
-                    .partition_point(|symbol| symbol.value <= target)];
-                Some((before, target - before.last()?.value))
-            });
-        let label = nearest
-            .filter(|(_, offset)| *offset == 0)
-            .and_then(|(before, _)| {
-                let here = before.iter().rev().take_while(|symbol| {
-                    Some(symbol.value) == before.last().map(|last| last.value)
-                });
-                here.filter(|symbol| symbol.kind == consts::STT_NOTYPE)
-                    .last()
-            });
-        let size = stencil.map(|stencil| stencil.size.into());
-        let size = size
-            .or(instruction.map(|own| own.bytes().len()))
-            .unwrap_or(code.len().min(4));
-        let (printer, name) = (
-            self.stencils.printer(),
-            label.map(|label| label.name.escape_ascii().to_string()),
-        );
-        match (&instruction, name, code.first_chunk()) {
-            (_, name, _) if let Some(stencil) = stencil => {
-                if let Some(name) = name {
-                    out.truncate(start + 1);
-                    self.stencils.write_branch(stencil.id, out);
-                    out.extend(name.bytes());
-                }
-            }
-            (Some(instruction), Some(name), _) => {
-                printer.write_with_symbol(instruction, name.as_bytes(), out);
-            }
-            (Some(instruction), None, _) => drop(printer.write(instruction, out)),
-            (None, _, Some(word)) => write!(out, ".long {:#010x}", u32::from_le_bytes(*word))?,
-            (None, _, None) => write!(
-                out,
-                ".byte {}",
-                Vec::from_iter(code.iter().map(|byte| format!("{byte:#04x}"))).join(", ")
-            )?,
+        let target =
+            distance.and_then(|distance| self.referent(address.wrapping_add_signed(distance)));
+        let out = &mut self.text.bytes;
+        if let Some(Referent::Label(name)) = target {
+            // The target of a branch is its last operand.
+            let blank = out[start..].iter().rposition(|&byte| byte == b' ');
+            out.truncate(blank.map_or(out.len(), |blank| start + blank + 1));
+            write_escaped(name, out);
         }
-        let length = out.len();
-        out.extend_from_slice(&[b' '; COMMENT_COLUMN]);
-        out.truncate(length.max(start + COMMENT_COLUMN));
-        out.extend_from_slice(b"// ");
-        write_digits::<4>((address >> 32) as u32, out);
-        write_digits::<8>(address as u32, out);
-        out.push(b':');
-        let (words, bytes) = code[..size].as_chunks();
-        for word in words {
-            out.push(b' ');
-            write_digits::<8>(u32::from_le_bytes(*word), out);
-        }
-        bytes
-            .iter()
-            .try_for_each(|byte| write!(out, " {byte:02X}"))?;
-        if let Some((&[.., symbol], offset)) = nearest.filter(|_| label.is_none()) {
+        write_comment(start, address, &code[..size], out);
+        if let Some(Referent::After(name, offset)) = target {
             out.extend_from_slice(b" <");
-            match symbol
-                .name
-                .iter()
-                .fold(true, |all, byte| all & byte.is_ascii_graphic())
-            {
-                true => out.extend_from_slice(symbol.name),
-                false => out.extend(symbol.name.escape_ascii()),
-            }
+            write_escaped(name, out);
             if offset != 0 {
                 out.push(b'+');
                 write_hex(offset, out);
@@ -224,5 +159,86 @@ impl<'l, 't> Lister<'l, 't> {
         }
         out.push(b'\n');
         Ok(size)
+    }
+
+    /// Writes the instruction or the data that starts `code`. Returns its size, and its distance if it branches.
+    #[cold]
+    fn without_stencil(&mut self, code: &[u8]) -> Result<(usize, Option<i64>), Error> {
+        let out = &mut self.text.bytes;
+        if let Some(instruction) = self.target.decode(code) {
+            self.stencils.printer().write(&instruction, out);
+            return Ok((instruction.bytes().len(), instruction.branch_distance()));
+        }
+        match code.first_chunk() {
+            Some(word) => write!(out, ".long {:#010x}", u32::from_le_bytes(*word))?,
+            None => {
+                let bytes = Vec::from_iter(code.iter().map(|byte| format!("{byte:#04x}")));
+                write!(out, ".byte {}", bytes.join(", "))?
+            }
+        }
+        Ok((code.len().min(4), None))
+    }
+
+    fn referent(&self, target: u64) -> Option<Referent<'l>> {
+        let before = &self.symbols[..self
+            .symbols
+            .partition_point(|symbol| symbol.value <= target)];
+        let nearest = before.last()?;
+        let here = before
+            .iter()
+            .rev()
+            .take_while(|symbol| symbol.value == target);
+        Some(
+            match here
+                .filter(|symbol| symbol.kind == consts::STT_NOTYPE)
+                .last()
+            {
+                Some(label) => Referent::Label(label.name),
+                None => Referent::After(nearest.name, target - nearest.value),
+            },
+        )
+    }
+}
+
+/// How the target of a branch is shown.
+#[derive(Clone, Copy)]
+enum Referent<'l> {
+    /// In place of the distance.
+    Label(&'l [u8]),
+    /// In the comment, as the nearest symbol and an offset from that.
+    After(&'l [u8], u64),
+}
+
+fn write_escaped(name: &[u8], out: &mut Vec<u8>) {
+    // With no early end, this takes many bytes at once.
+    match name
+        .iter()
+        .fold(true, |all, byte| all & byte.is_ascii_graphic())
+    {
+        true => out.extend_from_slice(name),
+        false => out.extend(name.escape_ascii()),
+    }
+}
+
+/// Ends the line that begins at `start` with its address and its `bytes`.
+#[inline]
+fn write_comment(start: usize, address: u64, bytes: &[u8], out: &mut Vec<u8>) {
+    let length = out.len();
+    out.extend_from_slice(&[b' '; COMMENT_COLUMN]);
+    out.truncate(length.max(start + COMMENT_COLUMN));
+    let mut place = *b"// 000000000000:";
+    if address >> 32 != 0 {
+        place[3..7].copy_from_slice(&hex_digits((address >> 32) as u32, b'A')[4..]);
+    }
+    place[7..15].copy_from_slice(&hex_digits(address as u32, b'A'));
+    out.extend_from_slice(&place);
+    let (words, rest) = bytes.as_chunks();
+    for word in words {
+        let mut text = [b' '; 9];
+        text[1..].copy_from_slice(&hex_digits(u32::from_le_bytes(*word), b'A'));
+        out.extend_from_slice(&text);
+    }
+    for byte in rest {
+        out.extend(format!(" {byte:02X}").bytes());
     }
 }

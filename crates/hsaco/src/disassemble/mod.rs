@@ -13,6 +13,7 @@ use std::io::Write;
 
 use gpuasm_amdgpu::{Stencils, Target};
 use gpuasm_elf::{Class, Elf, Header, Section, consts};
+use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 
 use crate::{CodeObject, Error};
 pub(crate) use outline::{Outline, section_label};
@@ -77,6 +78,13 @@ impl CodeObject<'_> {
     ) -> Result<Outline, Error> {
         if let Some(damage) = self.elf.damage() {
             return Err(Error::Invalid(damage));
+        }
+        let sizes = self.elf.sections.iter().map(|section| section.size);
+        if functions.is_empty() && sizes.fold(0, u64::saturating_add) > MAX_OUTPUT_BYTES as u64 {
+            return Err(Error::Invalid(format!(
+                "its sections pass the limit of {} MiB that a source can give; try --kernel or --listing",
+                MAX_OUTPUT_BYTES >> 20
+            )));
         }
         Stencils::with(self.target, false, |stencils| {
             let plan = Plan::new(self, stencils)?;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use gpuasm_amdgpu::{Course, Instruction, Stencils, Target};
+use gpuasm_amdgpu::{Course, Instruction, Stencils, Target, write_decimal};
 use gpuasm_elf::consts;
 use gpuasm_syntax::{data, write_name};
 
@@ -76,8 +76,8 @@ pub fn write(
             section.kind == consts::SHT_NOTE,
         )
     });
-    let is_wanted =
-        |symbol: usize| functions.is_empty() || functions.contains(&&*plan.symbols[symbol].name);
+    let wanted = rustc_hash::FxHashSet::from_iter(functions);
+    let is_wanted = |symbol: usize| wanted.contains(&&*plan.symbols[symbol].name);
     for index in order {
         (writer.section, writer.marks) = (index, plan.marks[index].iter().peekable());
         if functions.is_empty() {
@@ -88,11 +88,11 @@ pub fn write(
             .iter()
             .filter(|region| region.function.is_some_and(is_wanted));
         for region in regions {
-            writer.marks = plan.marks[index].iter().peekable();
-            let is_earlier = |(offset, mark): &&(u64, Mark)| {
+            let is_earlier = |(offset, mark): &(u64, Mark)| {
                 (*offset, !matches!(mark, Mark::End(_))) < (region.range.start as u64, true)
             };
-            while writer.marks.next_if(is_earlier).is_some() {}
+            let marks = &plan.marks[index];
+            writer.marks = marks[marks.partition_point(is_earlier)..].iter().peekable();
             if plan.spot_of(region.function.unwrap_or(0)).1 == region.range.start as u64 {
                 writer.heading()?;
                 writer.text.bytes.extend(b".p2align 8\n");
@@ -214,7 +214,7 @@ impl<'w> Writer<'w, '_, '_> {
             .marks
             .next_if(|mark| mark.0 == region.range.end as u64 && matches!(mark.1, Mark::End(_)))
         {
-            self.size(*symbol, None)?;
+            self.end(*symbol);
         }
         if let Some((_, filler)) = region.padding {
             writeln!(self.text.bytes, "\n.p2alignl 8, {filler:#x}")?;
@@ -367,7 +367,7 @@ impl<'w> Writer<'w, '_, '_> {
         while let Some((offset, mark)) = self.marks.next_if(|mark| mark.0 < end) {
             let out = &mut self.text.bytes;
             match mark {
-                Mark::End(symbol) => self.size(*symbol, None)?,
+                Mark::End(symbol) => self.end(*symbol),
                 Mark::Symbol(symbol) if *offset == here => self.symbol(*symbol)?,
                 Mark::Label if *offset == here => {
                     self.plan.write_label((self.section, here), out);
@@ -389,21 +389,22 @@ impl<'w> Writer<'w, '_, '_> {
     }
 
     fn directive(&mut self, name: &str, symbol: usize, rest: &str) {
-        self.text.bytes.extend(name.bytes().chain([b' ']));
-        write_name(&self.plan.symbols[symbol].name, &mut self.text.bytes);
-        self.text.bytes.extend(rest.bytes().chain([b'\n']));
+        let out = &mut self.text.bytes;
+        out.extend_from_slice(name.as_bytes());
+        out.push(b' ');
+        write_name(&self.plan.symbols[symbol].name, out);
+        out.extend_from_slice(rest.as_bytes());
+        out.push(b'\n');
     }
 
-    /// Writes `.size`: a number, or else the distance to here.
-    fn size(&mut self, symbol: usize, size: Option<u64>) -> Result<(), Error> {
-        let mut rest = size
-            .map_or(", . - ".into(), |size| format!(", {size}"))
-            .into_bytes();
-        if size.is_none() {
-            write_name(&self.plan.symbols[symbol].name, &mut rest);
+    /// Says that the size of `symbol` is the distance to here.
+    fn end(&mut self, symbol: usize) {
+        let (name, out) = (&self.plan.symbols[symbol].name, &mut self.text.bytes);
+        for text in [&b".size "[..], b", . - "] {
+            out.extend_from_slice(text);
+            write_name(name, out);
         }
-        self.directive(".size", symbol, &String::from_utf8_lossy(&rest));
-        Ok(())
+        out.push(b'\n');
     }
 
     fn symbol(&mut self, symbol: usize) -> Result<(), Error> {
@@ -432,7 +433,7 @@ impl<'w> Writer<'w, '_, '_> {
             );
         }
         if fields.size != 0 && plan.end_of(symbol).is_none() {
-            self.size(symbol, Some(fields.size))?;
+            self.directive(".size", symbol, &format!(", {}", fields.size));
         }
         if (plan.is_fixed || plan.strings.is_none()) && !self.is_raw {
             writeln!(self.text.bytes, ".pinned {:#x}", fields.value)?;
@@ -459,10 +460,13 @@ impl<'w> Writer<'w, '_, '_> {
         );
         self.directive(".amdhsa_kernel", kernel.function, "");
         let out = &mut self.text.bytes;
-        kernel
-            .settings
-            .iter()
-            .try_for_each(|(name, value)| writeln!(out, "  .amdhsa_{name} {value}"))?;
+        for &(name, value) in &kernel.settings {
+            for text in ["  .amdhsa_", name, " "] {
+                out.extend_from_slice(text.as_bytes());
+            }
+            write_decimal(value.into(), out);
+            out.push(b'\n');
+        }
         for (dword, bits) in kernel
             .hidden
             .iter()

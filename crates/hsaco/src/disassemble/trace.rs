@@ -1,6 +1,8 @@
 //! Finding the code addresses that instructions hold, so that labels can stand for them.
 
-use gpuasm_amdgpu::{Course, File, Instruction, Printer, Role, Stencils};
+use std::ops::Range;
+
+use gpuasm_amdgpu::{Course, File, Instruction, Printer, Role, StencilId, Stencils};
 
 use super::code::{NO_LINE, NO_STENCIL};
 use super::plan::{Mark, Plan, Spot};
@@ -90,6 +92,33 @@ struct Found {
 }
 
 impl Found {
+    /// Goes through `range` as long as its instructions are of known shapes and hold no address but
+    /// a branch target, as nearly all are. Returns how far that is.
+    #[inline(never)]
+    fn run(
+        &mut self,
+        stencils: &Stencils,
+        code: &[u8],
+        range: Range<usize>,
+        lines: &mut [StencilId],
+    ) -> usize {
+        let mut offset = range.start;
+        while let rest = &code[offset..]
+            && !rest.starts_with(&[0; 4])
+            && let Some(stencil) = stencils.guess(rest)
+            && let next = offset + usize::from(stencil.size)
+            && next <= range.end
+            && stencil.course != Course::Other
+        {
+            // Where branches come cannot be predicted, so each line is noted and most are taken back.
+            let count = self.branches.len() + usize::from(stencil.course == Course::Branch);
+            self.branches.push((offset as u64, branch_distance(rest)));
+            self.branches.truncate(count);
+            (lines[offset / 4], offset) = (stencil.id, next);
+        }
+        offset
+    }
+
     /// Takes note of a scalar instruction.
     fn note(&mut self, open: &mut Vec<Counter>, placed @ (offset, instruction): Placed) {
         open.iter_mut().for_each(|counter| counter.follow(placed));
@@ -182,6 +211,10 @@ fn scan(plan: &mut Plan, section: usize, stencils: &mut Stencils) -> Found {
                 _ => decode()
                     .into_iter()
                     .for_each(|placed| found.note(&mut open, placed)),
+            }
+            if open.is_empty() {
+                let stop = links.peek().map_or(end, |&link| link.min(end));
+                next = found.run(stencils, code, next..stop, &mut lines);
             }
         }
         found.counters.append(&mut open);

@@ -212,17 +212,9 @@ impl CodeObject<'_> {
             let next = starts.get(index + 1).filter(|next| next.0.0 == place.0);
             let code = &bytes[place.1..next.map_or(bytes.len(), |next| next.0.1)];
             // A size that was typed may be out of date, so it cuts off nothing but padding.
-            let is_padding = |rest: &[u8]| {
-                let mut words = rest
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|word| u32::from_le_bytes(*word));
-                words.all(|word| matches!(word, 0 | descriptor::S_NOP | descriptor::S_CODE_END))
-            };
             let cut = code
                 .split_at_checked(size as usize)
-                .filter(|(_, rest)| size != 0 && is_padding(rest));
+                .filter(|(_, rest)| size != 0 && descriptor::is_padding(rest));
             if !code.is_empty() || descriptor.is_some() {
                 functions.push(Function {
                     address: sections[place.0].address.wrapping_add(place.1 as u64),

@@ -6,12 +6,12 @@ use gpuasm_amdgpu::chips::UNIFIED_REGISTERS;
 use gpuasm_amdgpu::effects::VCC;
 use gpuasm_amdgpu::{File, Target};
 use gpuasm_amdgpu_hazards::{Entry, Finding, Kernel, Rule};
-use gpuasm_elf::consts;
+
 use rmpv::ValueRef;
 use rustc_hash::FxHashMap;
 
 use crate::descriptor::{self, Descriptor};
-use crate::metadata::{self, entry, text};
+use crate::metadata::{entry, list, text};
 use crate::{CodeObject, Error};
 
 /// What must be the same in both: its key in the metadata, and its directive without `.amdhsa_`.
@@ -34,45 +34,23 @@ pub struct Stated {
 
 /// What the metadata says about each kernel, by the name of its code, if there is metadata.
 pub fn stated(object: &CodeObject) -> Result<Option<FxHashMap<Vec<u8>, Stated>>, Error> {
-    let notes = object
-        .elf
-        .sections
-        .iter()
-        .filter(|section| section.kind == consts::SHT_NOTE);
-    let mut all = None::<FxHashMap<_, _>>;
-    for contents in notes
-        .flat_map(|section| metadata::notes(section.bytes()))
-        .filter_map(|note| note.1)
-    {
-        let root = metadata::read(contents)
-            .ok_or_else(|| Error::Invalid("the metadata is damaged".into()))?;
-        for kernel in entry(&root, "amdhsa.kernels")
-            .and_then(ValueRef::as_array)
-            .into_iter()
-            .flatten()
-        {
-            let number = |key| entry(kernel, key).and_then(ValueRef::as_u64);
-            let mut arguments = entry(kernel, ".args")
-                .and_then(ValueRef::as_array)
-                .into_iter()
-                .flatten();
-            let stated = Stated {
-                shared: SHARED.map(|(key, _)| number(key)),
-                vectors: number(".vgpr_count"),
-                scalars: number(".sgpr_count"),
-                has_aperture: object.target.generation() == 8
-                    && arguments.any(|argument| {
-                        entry(argument, ".value_kind").and_then(text) == Some("hidden_shared_base")
-                    }),
-            };
-            let name = entry(kernel, ".symbol")
-                .and_then(text)
-                .and_then(|symbol| symbol.strip_suffix(".kd"));
-            all.get_or_insert_default()
-                .extend(name.map(|name| (name.as_bytes().to_vec(), stated)));
-        }
-    }
-    Ok(all)
+    let kernels = object.described_kernels(|kernel| {
+        let number = |key| entry(kernel, key).and_then(ValueRef::as_u64);
+        let is_aperture =
+            |argument| entry(argument, ".value_kind").and_then(text) == Some("hidden_shared_base");
+        let stated = Stated {
+            shared: SHARED.map(|(key, _)| number(key)),
+            vectors: number(".vgpr_count"),
+            scalars: number(".sgpr_count"),
+            has_aperture: object.target.generation() == 8
+                && list(kernel, ".args").iter().any(is_aperture),
+        };
+        let name = entry(kernel, ".symbol")
+            .and_then(text)?
+            .strip_suffix(".kd")?;
+        Some((name.as_bytes().to_vec(), stated))
+    })?;
+    Ok((!kernels.is_empty()).then(|| kernels.into_iter().flatten().collect()))
 }
 
 /// What a kernel is given.

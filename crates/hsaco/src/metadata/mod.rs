@@ -74,6 +74,14 @@ pub fn entry<'m, 'v>(map: &'m ValueRef<'v>, key: &str) -> Option<&'m ValueRef<'v
         .map(|entry| &entry.1)
 }
 
+/// The items of the list that `map` has for `key`.
+pub fn list<'m, 'v>(map: &'m ValueRef<'v>, key: &str) -> &'m [ValueRef<'v>] {
+    match entry(map, key) {
+        Some(ValueRef::Array(items)) => items,
+        _ => &[],
+    }
+}
+
 /// What a scalar that is not marked as text stands for.
 fn scalar(text: &str) -> Value {
     let (negative, digits) = text
@@ -86,7 +94,9 @@ fn scalar(text: &str) -> Value {
         _ => None,
     };
     match (number, text) {
-        (Some(number), _) if negative => (number as i64).wrapping_neg().into(),
+        (Some(number), _) if negative => 0i64
+            .checked_sub_unsigned(number)
+            .map_or(text.into(), Value::from),
         (Some(number), _) => number.into(),
         (_, "true") => true.into(),
         (_, "false") => false.into(),
@@ -105,15 +115,11 @@ pub fn sorted_map(mut entries: Vec<(&str, Value)>) -> Value {
 /// What the notes of `section` say about each kernel.
 pub fn kernels(section: &[u8]) -> Vec<Value> {
     let roots = notes(section).filter_map(|note| read(note.1?));
-    let listed = roots.filter_map(|root| {
-        Some(Vec::from_iter(
-            entry(&root, "amdhsa.kernels")?
-                .as_array()?
-                .iter()
-                .map(ValueRef::to_owned),
-        ))
-    });
-    listed.flatten().collect()
+    roots
+        .flat_map(|root| {
+            Vec::from_iter(list(&root, "amdhsa.kernels").iter().map(ValueRef::to_owned))
+        })
+        .collect()
 }
 
 /// The `notes` of a section with `kernels` in their metadata, which is made if there is none. A

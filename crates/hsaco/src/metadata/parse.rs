@@ -102,11 +102,15 @@ pub fn from_yaml(yaml: &str, is_checked: bool) -> Result<Vec<u8>> {
             },
             _ => continue,
         };
-        open.last_mut()
-            .into_iter()
-            .next()
-            .map(|(_, items, _)| items.push(value))
-            .unwrap_or_default();
+        match &mut open[..] {
+            [(_, documents, _)]
+                if !documents.is_empty() && !matches!(value.as_str(), Some("" | "~")) =>
+            {
+                return Err(refuse(&span.start, "this is a second document"));
+            }
+            [.., (_, items, _)] => items.push(value),
+            [] => {}
+        }
     }
     let Some(root @ Value::Map(_)) = open
         .pop()

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use gpuasm_syntax::is_all_name;
 use gpuasm_syntax::limits::MAX_EXPRESSION_DEPTH;
+use gpuasm_syntax::{is_all_name, is_name_byte};
 use rmp::Marker;
 
 use super::{TEXT_KEYS, scalar};
@@ -34,7 +34,7 @@ pub fn write_yaml(whole: &[u8], contents: &[u8], out: &mut Vec<u8>) -> bool {
 /// A scalar, or the number of items in a collection.
 #[derive(Clone, Copy)]
 enum Head<'n> {
-    Text(&'n str),
+    Text(&'n [u8]),
     Boolean(bool),
     Unsigned(u64),
     Negative(i64),
@@ -92,13 +92,13 @@ impl<'n> Printer<'n, '_> {
             Marker::Map32 => return self.number(4, 1 << 16).map(Head::Map),
             _ => return None,
         };
-        str::from_utf8(self.rest.split_off(..length as usize)?)
-            .ok()
-            .map(Head::Text)
+        self.rest.split_off(..length as usize).map(Head::Text)
     }
 
     fn indent(&mut self, depth: usize) {
-        self.out.resize(self.out.len() + 2 * depth, b' ');
+        for _ in 0..depth {
+            self.out.extend_from_slice(b"  ");
+        }
     }
 
     /// Writes the value that starts with `head`, on a line that has been started.
@@ -106,7 +106,7 @@ impl<'n> Printer<'n, '_> {
         match head {
             // The parser has one collection open before the first.
             Head::List(_) | Head::Map(_) if depth + 1 >= MAX_EXPRESSION_DEPTH => return None,
-            Head::Text(text) => write_text(text, false, self.out),
+            Head::Text(text) => write_text(text, false, self.out)?,
             Head::Boolean(value) => {
                 self.out
                     .extend_from_slice(if value { b"true" } else { b"false" })
@@ -139,14 +139,14 @@ impl<'n> Printer<'n, '_> {
             };
             (key.len() < 128 && previous < Some(key)).then_some(())?;
             self.indent(previous.replace(key).map_or(0, |_| depth));
-            write_text(key, true, self.out);
+            write_text(key, true, self.out)?;
             let is_block = matches!(value, Head::List(1..) | Head::Map(1..));
             self.out
                 .extend_from_slice(if is_block { b":\n" } else { b": " });
             self.indent(if is_block { depth + 1 } else { 0 });
-            match (TEXT_KEYS.contains(&key), value) {
+            match (TEXT_KEYS.iter().any(|known| known.as_bytes() == key), value) {
                 (true, Head::Text(text)) => {
-                    write_text(text, true, self.out);
+                    write_text(text, true, self.out)?;
                     self.out.push(b'\n');
                 }
                 (true, _) => return None,
@@ -157,24 +157,31 @@ impl<'n> Printer<'n, '_> {
     }
 }
 
-fn write_text(text: &str, is_always_text: bool, out: &mut Vec<u8>) {
+/// Returns `None` unless `text` is UTF-8.
+#[inline]
+fn write_text(text: &[u8], is_always_text: bool, out: &mut Vec<u8>) -> Option<()> {
     if !is_always_text
-        && text.starts_with(|first: char| "-tf".contains(first) || first.is_ascii_digit())
-        && !scalar(text).is_str()
+        && matches!(text, [b'-' | b't' | b'f' | b'0'..=b'9', ..])
+        && !scalar(str::from_utf8(text).ok()?).is_str()
     {
         out.extend(b"!str ");
     }
-    let is_plain = (is_all_name(text.as_bytes())
-        || text.split('-').all(|part| is_all_name(part.as_bytes())))
-        && !(text.is_empty()
-            || text.starts_with(['-'])
-            || text.starts_with("..")
-            || text
-                .get(..5)
-                .is_some_and(|start| start.eq_ignore_ascii_case(".end_")));
-    if is_plain {
-        return out.extend_from_slice(text.as_bytes());
+    // The first test is quicker for long names, and the second for keys.
+    let is_word = text.len() > 32 && is_all_name(text)
+        || text.iter().all(|&byte| is_name_byte(byte) || byte == b'-');
+    let is_marker = matches!(text, [] | [b'-', ..] | [b'.', b'.', ..])
+        || text
+            .first_chunk::<5>()
+            .is_some_and(|start| start.eq_ignore_ascii_case(b".end_"));
+    if is_word && !is_marker {
+        out.extend_from_slice(text);
+    } else {
+        write_quoted(str::from_utf8(text).ok()?, out);
     }
+    Some(())
+}
+
+fn write_quoted(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
     for character in text.chars() {
         let _ = match character {

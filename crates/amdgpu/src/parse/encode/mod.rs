@@ -9,7 +9,7 @@ use gpuasm_syntax::{Diagnostic, Scope};
 
 use super::explain::{Refusal, Why};
 use super::line::{Argument, Line, Value};
-use super::{Encoded, Reference, rules};
+use super::{Encoded, Reference, lower_case, rules};
 use crate::decode::{LONGEST, is_set, width};
 use crate::registers::{Register, VCC};
 use crate::tables::{Form, Signature};
@@ -157,8 +157,8 @@ impl<'s, 'a> Encoder<'s, 'a> {
                 .find(|(_, modifier)| written.means(self.target, modifier))
             else {
                 // What is off by default may be turned off where it does not exist.
-                let is_zero =
-                    written.number == Some(0) && matches!(written.name, "offset" | "inst_offset");
+                let is_zero = written.number == Some(0)
+                    && matches!(&*lower_case(written.name), "offset" | "inst_offset");
                 if is_zero && signature.layout().name == "FLAT"
                     || written.value.is_none() && written.negated().is_some()
                 {
@@ -177,8 +177,8 @@ impl<'s, 'a> Encoder<'s, 'a> {
             );
             let value = value.map_err(said)?;
             let same = line.modifiers.iter().filter(|other| {
-                other.name == written.name
-                    || [other.name, written.name].contains(&"format") && other.name.ends_with("fmt")
+                let [other, own] = [other.name, written.name].map(lower_case);
+                other == own || own == "format" && other.ends_with("fmt") || other == "format"
             });
             if seen >> index & 1 != 0 && (modifier.style != Style::Format || same.count() > 1) {
                 return Err(said(symbolic::twice(written.name)));

@@ -131,8 +131,10 @@ fn renewed(
     };
     let value = |name| find(written, name).or(find(new, name)).unwrap_or(0);
     let differs = |name| find(old, name) != find(new, name);
-    let scalars =
-        value("next_free_sgpr") + descriptor::reserved_scalars(target, |name| find(written, name));
+    let scalars = value("next_free_sgpr")
+        .saturating_add(descriptor::reserved_scalars(target, |name| {
+            find(written, name)
+        }));
     let mut kernel = kernel.clone();
     let Value::Map(entries) = &mut kernel else {
         return kernel;

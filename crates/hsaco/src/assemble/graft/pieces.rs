@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::assemble::Assembler;
 use crate::assemble::finish::is_temporary;
-use crate::descriptor::{self, S_CODE_END, S_NOP};
+use crate::descriptor;
 use crate::disassemble::{Outline, is_code};
 
 /// Bytes of the source that go into the object.
@@ -82,16 +82,11 @@ impl<'a> Assembler<'a> {
             let size = size
                 .map(|size| self.scope(size).constant(size.text))
                 .transpose()?;
-            let is_padding = |word: &[u8]| {
-                [0, S_NOP, S_CODE_END]
-                    .iter()
-                    .any(|filler| filler.to_le_bytes() == word)
-            };
+
             // Code after its end goes with it: the source may have helpers there.
-            let size = size.map(|size| size as usize).filter(|&size| {
-                room.get(size..)
-                    .is_some_and(|rest| rest.chunks(4).all(is_padding))
-            });
+            let size = size
+                .map(|size| size as usize)
+                .filter(|&size| room.get(size..).is_some_and(descriptor::is_padding));
             let range = place.offset..place.offset + size.unwrap_or(room.len()) as u64;
             if range.is_empty() {
                 return Err(Diagnostic::error(name, "this function has no instructions"));

@@ -1,8 +1,8 @@
 //! From the draft of a kernel to the places of its names.
 
 use gpuasm_amdgpu::chips::UNIFIED_REGISTERS;
-use gpuasm_amdgpu::{Decoder, File, Mention, Role, Target, Tuple};
-use gpuasm_elf::consts;
+use gpuasm_amdgpu::{File, Mention, Role, Target, Tuple};
+
 use gpuasm_flow::{Allocation, LiveRange, Variable};
 use gpuasm_syntax::limits::MAX_ERRORS;
 use gpuasm_syntax::{Diagnostic, Result};
@@ -13,6 +13,7 @@ use super::entry::{self, Entry, Needs};
 use super::lifetimes::Row;
 use super::{Short, banks};
 use crate::assemble::{Assembler, Use};
+use crate::disassemble::is_code;
 use crate::frame::{registers_for_group, registers_for_waves};
 
 const FILES: [File; 3] = [File::Vector, File::Accumulation, File::Scalar];
@@ -92,18 +93,19 @@ impl<'a> Assembler<'a> {
             .iter()
             .map(|short| (short.start, short.end - short.start.offset));
         let kernels: FxHashMap<_, _> = long.chain(short).collect();
-        let (mut tuples, mut decoder) = (FxHashSet::default(), Decoder::new(target, 1 << 16));
+        let mut tuples = FxHashSet::default();
         for (section, contents) in (0..).zip(&self.sections) {
-            let is_code = contents.flags & u64::from(consts::SHF_EXECINSTR) != 0;
             let mut offset = 0u64;
-            while let Some(rest @ [_, ..]) =
-                contents.bytes().get(offset as usize..).filter(|_| is_code)
+            while let Some(rest @ [_, ..]) = contents
+                .bytes()
+                .get(offset as usize..)
+                .filter(|_| is_code(contents))
             {
                 if let Some(&size @ 1..) = kernels.get(&gpuasm_syntax::Place { section, offset }) {
                     offset = offset.saturating_add(size);
                     continue;
                 }
-                let instruction = decoder.decode(rest);
+                let instruction = target.decode(rest);
                 tuples.extend(
                     instruction
                         .iter()
