@@ -1,10 +1,12 @@
 //! Hazards and control flow in code objects, bundles, libraries and sources.
 
+use std::sync::Mutex;
+
 use gpuasm_amdgpu_hazards::Kernel;
 use gpuasm_hsaco::{Checkers, Function, Hazard};
-use gpuasm_syntax::Sources;
+use gpuasm_syntax::{Sources, Span};
 
-use super::library::visit;
+use super::library::{map, visit};
 use super::{assemble_source, failure};
 use crate::check::{listing, printable};
 use crate::draw::{Note, Picture, Row};
@@ -14,52 +16,58 @@ use crate::{CheckOptions, Checked, Cited, Error, Finding, Input, Report, Result,
 /// Without a kernel's name, a file with more code objects than this is a library, and too much to draw.
 const MOST_OBJECTS: usize = 16;
 
-/// Does `work` on each selected function of a binary, given the name of its code object. Returns a
+/// What `work` makes of each selected function of a binary, given the name of its code object, and a
 /// warning if code was left out.
-fn each_function(
+fn each_function<T: Send>(
     input: &Input,
     selection: &Selection,
-    mut work: impl FnMut(&str, &Function, &Kernel) -> Result<()>,
-) -> Result<Option<Report>> {
+    work: impl Fn(&str, &Function, &Kernel) -> Result<Vec<T>> + Sync,
+) -> Result<(Vec<T>, Option<Report>)> {
     let is_alone = gpuasm_hsaco::is_code_object(input.bytes());
-    let (mut checkers, mut unknown) = (Checkers::default(), Vec::new());
-    let count = visit(input, selection, |found| {
-        let target = found.object.target();
+    let idle = Mutex::new(Vec::<Checkers>::new());
+    let objects = map(input, selection, |found| {
+        let (target, mut results) = (found.object.target(), Vec::new());
         if target.generation() < 8 {
-            unknown.push(target.chip().name);
-            return Ok(());
+            return Ok((target, results));
         }
         let functions = found
             .object
             .functions()
             .map_err(|cause| failure(input, cause))?;
-        let selected = |function: &&Function| {
-            found.functions.is_empty() || found.functions.contains(&function.name)
-        };
-        for function in functions.iter().filter(selected) {
+        let file = if is_alone { input.name() } else { &found.name };
+        let mut checkers = idle
+            .lock()
+            .ok()
+            .and_then(|mut idle| idle.pop())
+            .unwrap_or_default();
+        for function in functions
+            .iter()
+            .filter(|function| found.is_chosen(function.name))
+        {
             if let Some(kernel) = checkers.read(function) {
-                work(
-                    if is_alone { input.name() } else { &found.name },
-                    function,
-                    &kernel,
-                )?;
+                results.extend(work(file, function, &kernel)?);
             }
         }
-        Ok(())
+        if let Ok(mut idle) = idle.lock() {
+            idle.push(checkers);
+        }
+        Ok((target, results))
     })?;
+    let (targets, results): (Vec<_>, Vec<_>) = objects.into_iter().unzip();
+    let unknown = targets.iter().filter(|target| target.generation() < 8);
+    let unknown: Vec<_> = unknown.map(|target| target.chip().name).collect();
     let left_out = format!(
         "the hazards of {} are not known",
         distinct_targets(&unknown).join(", ")
     );
-    match unknown.len() {
-        0 => Ok(None),
-        all if all == count => {
-            Err(input.error(format_args!("{left_out}; those of gfx8 and later are")))
-        }
-        _ => Ok(Some(
-            input.warning(format_args!("{left_out}, so that code is left out")),
-        )),
+    if unknown.len() == targets.len() {
+        return Err(input.error(format_args!("{left_out}; those of gfx8 and later are")));
     }
+    let warning = || input.warning(format_args!("{left_out}, so that code is left out"));
+    Ok((
+        results.into_iter().flatten().collect(),
+        (!unknown.is_empty()).then(warning),
+    ))
 }
 
 fn add(checked: &mut Checked, hazards: impl IntoIterator<Item = Hazard>) {
@@ -83,30 +91,19 @@ fn add(checked: &mut Checked, hazards: impl IntoIterator<Item = Hazard>) {
 }
 
 pub(super) fn binary(input: &Input, options: &CheckOptions) -> Result<Checked> {
-    let mut checked = Checked::default();
-    let skipped = each_function(input, &options.selection, |file, function, kernel| {
+    let (hazards, skipped) = each_function(input, &options.selection, |file, function, kernel| {
         let findings = function.check(kernel);
-        if !findings.is_empty() {
-            let sources = Sources::new();
-            let statements = kernel
-                .offsets()
-                .iter()
-                .enumerate()
-                .map(|(at, &offset)| (offset.into(), kernel.statement(at)));
-            let spans = listing(&sources, file, function.name, statements)?;
-            let span = |at: Option<usize>| {
-                spans
-                    .get(at.unwrap_or(0))
-                    .copied()
-                    .unwrap_or(gpuasm_syntax::Span::NONE)
-            };
-            add(
-                &mut checked,
-                function.hazards(kernel, &findings, &sources, span),
-            );
+        if findings.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let (sources, offsets) = (Sources::new(), kernel.offsets().iter().enumerate());
+        let statements = offsets.map(|(at, &offset)| (offset.into(), kernel.statement(at)));
+        let spans = listing(&sources, file, function.name, statements)?;
+        let span = |at: Option<usize>| spans.get(at.unwrap_or(0)).copied().unwrap_or(Span::NONE);
+        Ok(function.hazards(kernel, &findings, &sources, span))
     })?;
+    let mut checked = Checked::default();
+    add(&mut checked, hazards);
     checked.skipped.extend(skipped);
     Ok(checked)
 }
@@ -129,9 +126,9 @@ pub(super) fn source(input: &Input, options: &CheckOptions) -> Result<Checked> {
                     target.chip().name
                 )));
             }
-            assembled.hazards.retain(|hazard| {
-                found.functions.is_empty() || found.functions.contains(&&hazard.function[..])
-            });
+            assembled
+                .hazards
+                .retain(|hazard| found.is_chosen(&hazard.function));
             Ok(())
         },
     )?;
@@ -149,8 +146,7 @@ pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Pict
             )));
         }
     }
-    let mut pictures = Vec::new();
-    each_function(input, &options.selection, |file, function, kernel| {
+    let (pictures, _) = each_function(input, &options.selection, |file, function, kernel| {
         let row = |(at, live): (usize, usize)| Row {
             offset: kernel.offsets()[at] as usize,
             text: kernel.statement(at),
@@ -168,13 +164,12 @@ pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Pict
                 });
             }
         }
-        pictures.push(Picture {
+        Ok(vec![Picture {
             name: printable(function.name),
             place: format!("{}, {}", printable(file.as_bytes()), function.target),
             graph: kernel.graph().clone(),
             rows,
-        });
-        Ok(())
+        }])
     })?;
     if pictures.is_empty() {
         return Err(input.error("there is no kernel in it"));

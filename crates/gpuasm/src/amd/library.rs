@@ -1,5 +1,6 @@
 //! Choosing code objects in a bundle or a host file, and going over them in little memory.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -34,6 +35,12 @@ pub(super) struct Found<'f> {
     pub functions: Vec<&'f [u8]>,
 }
 
+impl Found<'_> {
+    pub fn is_chosen(&self, function: &[u8]) -> bool {
+        self.functions.is_empty() || self.functions.contains(&function)
+    }
+}
+
 /// The same before it is opened, which another thread may do.
 #[derive(Default)]
 struct Chosen<'i> {
@@ -41,6 +48,8 @@ struct Chosen<'i> {
     /// The contents of its bundle, unless it is the whole file.
     unpacked: Option<Arc<Unpacked<'i>>>,
     compression: Option<&'static str>,
+    /// Whether its bundle has an earlier one for the same target.
+    is_repeat: bool,
     functions: Vec<Vec<u8>>,
 }
 
@@ -52,10 +61,13 @@ impl Chosen<'_> {
         }
     }
 
-    fn open(&self, input: &Input, each: impl FnOnce(Found) -> Result<()>) -> Result<()> {
+    fn open<T>(&self, input: &Input, each: impl FnOnce(Found) -> Result<T>) -> Result<T> {
         let bytes = self.bytes(input);
         let object = &CodeObject::parse(bytes).map_err(|cause| failure(input, cause))?;
-        let target = object.target().id().replace(':', ".");
+        let mut target = object.target().id().replace(':', ".");
+        if self.is_repeat {
+            target += &format!(".{}", self.home.place + 1);
+        }
         each(Found {
             name: format!("{}.{}.{target}.co", input.stem(), self.home.bundle + 1),
             home: self.home,
@@ -77,6 +89,7 @@ struct Selector<'i> {
     next: Home,
     unpacked: Option<Arc<Unpacked<'i>>>,
     unreleased: usize,
+    bundle_targets: HashSet<Target>,
     /// What has been seen and not seen, to say why nothing was found.
     targets: Vec<Target>,
     missing: Vec<&'i String>,
@@ -99,6 +112,7 @@ impl<'i> Selector<'i> {
             next: Home::default(),
             unpacked: None,
             unreleased: 0,
+            bundle_targets: HashSet::new(),
             targets: Vec::new(),
             missing: selection.kernels.iter().collect(),
             near_names: Vec::new(),
@@ -135,7 +149,7 @@ impl<'i> Selector<'i> {
                     home,
                     unpacked: Some(unpacked),
                     compression: bundle.compression,
-                    functions: Vec::new(),
+                    ..Chosen::default()
                 }));
             }
             self.next = Home {
@@ -153,6 +167,10 @@ impl<'i> Selector<'i> {
         while let Some(chosen) = self.next_of_any()? {
             let object =
                 CodeObject::parse(chosen.bytes(input)).map_err(|cause| failure(input, cause))?;
+            if chosen.home.place == 0 {
+                self.bundle_targets.clear();
+            }
+            let is_repeat = !self.bundle_targets.insert(object.target());
             self.targets.push(object.target());
             if self
                 .wanted
@@ -173,6 +191,7 @@ impl<'i> Selector<'i> {
             }
             self.count += 1;
             return Ok(Some(Chosen {
+                is_repeat,
                 functions,
                 ..chosen
             }));
@@ -237,6 +256,32 @@ pub(super) fn visit(
     selector.finish()
 }
 
+fn is_serial(input: &Input) -> bool {
+    hsaco::is_code_object(input.bytes()) || rayon::current_num_threads() == 1
+}
+
+/// What `work` makes of each selected code object, in parallel.
+pub(super) fn map<T: Send>(
+    input: &Input,
+    selection: &Selection,
+    work: impl Fn(Found) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut results = Vec::new();
+    let mut keep = |result| {
+        results.push(result);
+        Ok(())
+    };
+    if is_serial(input) {
+        visit(input, selection, |found| keep(work(found)?))?;
+    } else {
+        let mut selector = Selector::new(input, selection)?;
+        let jobs = std::iter::from_fn(|| selector.next().transpose());
+        ordered::run(jobs, |chosen, _| chosen?.open(input, &work), keep)?;
+        selector.finish()?;
+    }
+    Ok(results)
+}
+
 /// Has `write` write about the selected code objects in parallel, and passes that on in their
 /// order. Returns their number.
 pub(super) fn write_each(
@@ -245,7 +290,7 @@ pub(super) fn write_each(
     out: &mut dyn Write,
     write: impl Fn(Found, &mut dyn Write) -> Result<()> + Sync,
 ) -> Result<usize> {
-    if hsaco::is_code_object(input.bytes()) || rayon::current_num_threads() == 1 {
+    if is_serial(input) {
         return visit(input, selection, |found| write(found, out));
     }
     let mut selector = Selector::new(input, selection)?;
@@ -254,4 +299,69 @@ pub(super) fn write_each(
         chosen?.open(input, |found| write(found, out))
     })?;
     selector.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use crate::{AssembleOptions, CheckOptions, Input, Selection};
+
+    const SCALE: &str = include_str!("../../../../examples/amd/scale.s");
+
+    /// A plain bundle whose entries start `step` bytes after each other.
+    fn bundle(objects: &[Vec<u8>], step: usize) -> Vec<u8> {
+        let mut bytes = b"__CLANG_OFFLOAD_BUNDLE__".to_vec();
+        bytes.extend((objects.len() as u64).to_le_bytes());
+        for (index, object) in objects.iter().enumerate() {
+            for field in [4096 + index * step, object.len(), 3] {
+                bytes.extend((field as u64).to_le_bytes());
+            }
+            bytes.extend(b"hip");
+        }
+        for (index, object) in objects.iter().enumerate() {
+            bytes.resize(4096 + index * step, 0);
+            bytes.extend(object);
+        }
+        bytes
+    }
+
+    /// Code objects for one target, each with a kernel of its own that lacks a wait.
+    fn objects() -> Vec<Vec<u8>> {
+        let object = |number| {
+            let text = SCALE.replace("scale", &format!("scale{number}"));
+            let text = text.replace("s_waitcnt vmcnt(0)", "");
+            let output = crate::assemble(&[Input::new("k.s", &text)], &AssembleOptions::default());
+            output.unwrap().bytes
+        };
+        (0..20).map(object).collect()
+    }
+
+    #[test]
+    fn threads_keep_the_order_and_each_object_its_own_name() {
+        let bytes = bundle(&objects(), 1 << 14);
+        let (input, all) = (Input::new("all", &bytes), Selection::default());
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build();
+        pool.unwrap().install(|| {
+            let findings = crate::check(&input, &CheckOptions::default())
+                .unwrap()
+                .findings;
+            let kernels = findings.into_iter().filter_map(|finding| finding.kernel);
+            assert!(kernels.eq((0..20).map(|number| format!("scale{number}"))));
+            let names = Mutex::new(std::collections::BTreeSet::new());
+            crate::extract(&input, &all, &|name, _| {
+                names.lock().unwrap().insert(name.to_owned());
+                Ok(())
+            })
+            .unwrap();
+            assert_eq!(names.into_inner().unwrap().len(), 20);
+        });
+    }
+
+    #[test]
+    fn entries_that_share_their_bytes_are_refused() {
+        let bytes = bundle(&vec![objects().remove(0); 20], 0);
+        let error = crate::info(&Input::new("all", &bytes), &Selection::default()).err();
+        assert!(error.unwrap().to_string().contains("damaged"));
+    }
 }

@@ -13,7 +13,7 @@ use gpuasm_hsaco::{self as hsaco, Target, bundle};
 use gpuasm_syntax::Sources;
 
 pub(crate) use self::info::describe;
-use self::library::{visit, write_each};
+use self::library::{map, write_each};
 use crate::draw::Picture;
 use crate::tree::Tree;
 use crate::vendor::Vendor;
@@ -117,13 +117,11 @@ impl Vendor for Amd {
     }
 
     fn info(&self, input: &Input, selection: &Selection) -> Result<Info> {
-        let mut modules = Vec::new();
-        visit(input, selection, |found| {
+        let modules = map(input, selection, |found| {
             let mut info = found.object.info().map_err(|cause| failure(input, cause))?;
-            info.kernels.retain(|kernel| {
-                found.functions.is_empty() || found.functions.contains(&kernel.name.as_bytes())
-            });
-            modules.push(Module {
+            info.kernels
+                .retain(|kernel| found.is_chosen(kernel.name.as_bytes()));
+            Ok(Module {
                 name: found.name,
                 kind: "code object",
                 target: found.object.target().id(),
@@ -131,8 +129,7 @@ impl Vendor for Amd {
                 compression: found.compression,
                 member: None,
                 contents: Some(Contents::CodeObject(info)),
-            });
-            Ok(())
+            })
         })?;
         let format = match input.bytes() {
             bytes if hsaco::is_code_object(bytes) => "code object",
@@ -145,7 +142,7 @@ impl Vendor for Amd {
     }
 
     fn extract(&self, input: &Input, selection: &Selection, sink: &Sink) -> Result<()> {
-        visit(input, selection, |found| sink(&found.name, found.bytes)).map(drop)
+        map(input, selection, |found| sink(&found.name, found.bytes)).map(drop)
     }
 
     fn check_source(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {

@@ -1,4 +1,4 @@
-//! Text that several threads write and one passes on, in order and as it comes.
+//! Results that several threads make and one passes on, in order and as they come.
 
 use std::io::{self, Write};
 use std::sync::Mutex;
@@ -9,15 +9,15 @@ use crate::Result;
 /// The size in which text goes from one thread to another.
 const PIECE_BYTES: usize = 256 << 10;
 /// How many pieces a job, and how many jobs a thread, may be ahead of the output.
-const PIECES_AHEAD: usize = 128;
-const JOBS_AHEAD: usize = 2;
+const PIECES_AHEAD: usize = 64;
+const JOBS_AHEAD: usize = 4;
 /// More would make text faster than one thread can pass it on, and so only fill memory.
 const MOST_THREADS: usize = 8;
 
 /// What a job writes to.
 struct Pipe<'p> {
     piece: Vec<u8>,
-    sender: SyncSender<Result<Vec<u8>>>,
+    sender: &'p SyncSender<Result<Vec<u8>>>,
     /// Pieces that have been passed on. Fresh memory would cost more than filling it does.
     spare: &'p Mutex<Vec<Vec<u8>>>,
 }
@@ -42,16 +42,42 @@ impl Write for Pipe<'_> {
     }
 }
 
-/// Does `work` on `jobs` with as many threads as the current pool has, up to the first error.
-///
-/// The threads are its own, since they wait for the caller, who may be one of the pool's.
+/// Has `work` write about each of `jobs` in parallel, and passes that on to `out`.
 pub(super) fn write<J>(
     jobs: impl Iterator<Item = J> + Send,
     out: &mut dyn Write,
     work: impl Fn(J, &mut dyn Write) -> Result<()> + Sync,
 ) -> Result<()> {
+    let spare = &Mutex::new(Vec::new());
+    let in_pieces = |job, sender: &_| {
+        let mut pipe = Pipe {
+            piece: Vec::new(),
+            sender,
+            spare,
+        };
+        work(job, &mut pipe).map(|()| pipe.piece)
+    };
+    run(jobs, in_pieces, |mut piece| {
+        out.write_all(&piece)?;
+        piece.clear();
+        if let Ok(mut spare) = spare.lock() {
+            spare.push(piece);
+        }
+        Ok(())
+    })
+}
+
+/// Does `work` on `jobs` with as many threads as the current pool has, up to the first error. `take`
+/// gets what each job sends, and then what it returns.
+///
+/// The threads are its own, since they wait for the caller, who may be one of the pool's.
+pub(super) fn run<J, T: Send>(
+    jobs: impl Iterator<Item = J> + Send,
+    work: impl Fn(J, &SyncSender<Result<T>>) -> Result<T> + Sync,
+    mut take: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
     let threads = rayon::current_num_threads().min(MOST_THREADS);
-    let (jobs, spare, work) = (&Mutex::new(jobs.fuse()), &Mutex::new(Vec::new()), &work);
+    let (jobs, work) = (&Mutex::new(jobs.fuse()), &work);
     std::thread::scope(|scope| {
         let (queue, outputs) = sync_channel(JOBS_AHEAD * threads);
         for queue in std::iter::repeat_n(queue, threads) {
@@ -63,25 +89,14 @@ pub(super) fn write<J>(
             };
             scope.spawn(move || {
                 while let Some((job, sender)) = next() {
-                    let mut pipe = Pipe {
-                        piece: Vec::new(),
-                        sender,
-                        spare,
-                    };
-                    let outcome = work(job, &mut pipe);
                     // If nobody listens any more, the next job is refused.
-                    let _ = pipe.sender.send(outcome.map(|()| pipe.piece));
+                    let _ = sender.send(work(job, &sender));
                 }
             });
         }
-        for piece in outputs.into_iter().flatten() {
-            let mut piece = piece?;
-            out.write_all(&piece)?;
-            piece.clear();
-            if let Ok(mut spare) = spare.lock() {
-                spare.push(piece);
-            }
-        }
-        Ok(())
+        outputs
+            .into_iter()
+            .flatten()
+            .try_for_each(|result| take(result?))
     })
 }

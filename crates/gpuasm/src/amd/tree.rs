@@ -5,7 +5,7 @@ use std::io::Write;
 use gpuasm_amdgpu::syntax::{self, Operand, Statement};
 use gpuasm_amdgpu::{File, Instruction, Role, Target};
 
-use super::library::visit;
+use super::library::write_each;
 use super::{failure, target_named};
 use crate::tree::{Node, Tree, Value};
 use crate::{DisassembleOptions, Input, Report, Result};
@@ -92,13 +92,16 @@ pub(super) fn write(
     if let (true, Some(arch)) = (options.raw, &options.selection.arch) {
         return write_code(target_named(arch)?, None, 0, input.bytes(), out).map(|()| Vec::new());
     }
-    visit(input, &options.selection, |found| {
+    write_each(input, &options.selection, out, |found, out| {
         let functions = found
             .object
             .functions()
             .map_err(|cause| failure(input, cause))?;
-        let is_chosen = |name| found.functions.is_empty() || found.functions.contains(&name);
-        for function in functions.iter().filter(|function| is_chosen(function.name)) {
+
+        for function in functions
+            .iter()
+            .filter(|function| found.is_chosen(function.name))
+        {
             write_code(
                 function.target,
                 Some(function.name),
