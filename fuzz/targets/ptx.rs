@@ -9,6 +9,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
         return;
     };
     let printed = module.to_string();
+    assert_eq!(gpuasm::ptx::format("input.ptx", text).unwrap(), printed);
     let read = if is_valid {
         gpuasm::ptx::check
     } else {

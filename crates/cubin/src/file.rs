@@ -18,6 +18,7 @@ pub fn is_cubin(bytes: &[u8]) -> bool {
 /// A cubin whose headers and symbols have been read. Its code is decoded only when asked for.
 #[derive(Debug)]
 pub struct Cubin<'a> {
+    pub(crate) bytes: &'a [u8],
     pub(crate) elf: Elf<'a>,
     pub(crate) symbols: Vec<Symbol<'a>>,
     pub(crate) functions: Vec<Parts>,
@@ -67,6 +68,7 @@ impl<'a> Cubin<'a> {
         }
         let functions = index::functions(&elf, &symbols);
         Ok(Cubin {
+            bytes,
             elf,
             symbols,
             functions,

@@ -31,6 +31,7 @@ mod file;
 mod format;
 mod forms;
 mod info;
+mod irregular;
 mod layout;
 mod lift;
 mod link;

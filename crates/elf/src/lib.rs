@@ -10,6 +10,7 @@
 pub mod cuda;
 mod layout;
 mod read;
+mod soundness;
 mod tables;
 mod write;
 
@@ -290,15 +291,6 @@ pub struct Elf<'a> {
 }
 
 impl<'a> Elf<'a> {
-    /// What shows that the section table is damaged, although the file can be read.
-    pub fn damage(&self) -> Option<String> {
-        let is_void = |section: &Section| section.kind == consts::SHT_NULL && section.size > 0;
-        let index = 1 + self.sections.iter().skip(1).position(is_void)?;
-        Some(format!(
-            "the file is damaged: section {index} has a size but no type"
-        ))
-    }
-
     /// The first section called `name`, with its index.
     pub fn section_named(&self, name: impl AsRef<[u8]>) -> Option<(usize, &Section<'a>)> {
         let name = name.as_ref();

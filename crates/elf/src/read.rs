@@ -7,7 +7,8 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::pod::{self, Pod};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
-use crate::{Class, Elf, Error, Header, Section, Segment, Stray, string_at};
+use crate::tables::Names;
+use crate::{Class, Elf, Error, Header, Section, Segment, Stray};
 
 impl<'a> Elf<'a> {
     /// Reads a file. All of `bytes` counts as the file.
@@ -138,10 +139,9 @@ fn parse<H: FileHeader<Endian = LE>>(
             "the table of section names".into()
         })?;
     }
+    let mut names = Names::new(names, sections.len());
     for (index, section) in sections.iter_mut().enumerate() {
-        section.name = string_at(names, section.name_offset)
-            .unwrap_or_default()
-            .into();
+        section.name = names.get(section.name_offset)?.into();
         if !matches!(section.kind, elf::SHT_NULL | elf::SHT_NOBITS) && !is_nobits(section.kind) {
             let what = || format!("section {index} ({})", section.name.escape_ascii());
             section.data = Some(Cow::Borrowed(table(

@@ -16,6 +16,33 @@ pub fn string_at(table: &[u8], offset: u32) -> Option<&[u8]> {
     Some(&rest[..memchr::memchr(0, rest)?])
 }
 
+/// Reads the names of a table's entries. Names may share bytes, but not so often that reading them
+/// all takes time out of proportion to the file.
+pub(crate) struct Names<'a> {
+    strings: &'a [u8],
+    bytes_left: usize,
+}
+
+impl<'a> Names<'a> {
+    const MOST_USES_OF_A_BYTE: usize = 64;
+
+    pub fn new(strings: &'a [u8], entries: usize) -> Self {
+        Names {
+            strings: &strings[..memchr::memrchr(0, strings).map_or(0, |last| last + 1)],
+            bytes_left: (strings.len() + entries).saturating_mul(Self::MOST_USES_OF_A_BYTE),
+        }
+    }
+
+    /// The name at `offset`; empty if there is none.
+    pub fn get(&mut self, offset: u32) -> Result<&'a [u8], Error> {
+        let name = string_at(self.strings, offset).unwrap_or_default();
+        self.bytes_left = self.bytes_left.checked_sub(name.len()).ok_or_else(|| {
+            Error::Invalid("the file is damaged: its names overlap many times over".into())
+        })?;
+        Ok(name)
+    }
+}
+
 /// A string table under construction.
 #[derive(Debug, Clone)]
 pub struct StringTable {
@@ -80,26 +107,7 @@ pub struct Symbol<'a> {
 impl Symbol<'_> {
     /// The same entry with a name that is borrowed from elsewhere.
     pub fn with_name(self, name: &[u8]) -> Symbol<'_> {
-        let Symbol {
-            name_offset,
-            kind,
-            binding,
-            other,
-            section,
-            value,
-            size,
-            ..
-        } = self;
-        Symbol {
-            name,
-            name_offset,
-            kind,
-            binding,
-            other,
-            section,
-            value,
-            size,
-        }
+        Symbol { name, ..self }
     }
 
     /// Appends the entry to a table.
@@ -177,9 +185,9 @@ fn entries<'s, T: Pod, U>(
     Ok(raw.iter().map(convert).collect())
 }
 
-fn symbol<'s>(raw: &impl Sym<Endian = LE>, strings: &'s [u8]) -> Symbol<'s> {
+fn symbol<'s>(raw: &impl Sym<Endian = LE>) -> Symbol<'s> {
     Symbol {
-        name: string_at(strings, raw.st_name(LE)).unwrap_or_default(),
+        name: &[],
         name_offset: raw.st_name(LE),
         kind: raw.st_type(),
         binding: raw.st_bind(),
@@ -215,10 +223,15 @@ impl Elf<'_> {
             .sections
             .get(table.link as usize)
             .map_or(&[][..], Section::bytes);
-        match self.header.class {
-            Class::Elf32 => entries(table, |raw: &elf::Sym32<LE>| symbol(raw, strings)),
-            Class::Elf64 => entries(table, |raw: &elf::Sym64<LE>| symbol(raw, strings)),
+        let mut symbols = match self.header.class {
+            Class::Elf32 => entries::<elf::Sym32<LE>, _>(table, symbol)?,
+            Class::Elf64 => entries::<elf::Sym64<LE>, _>(table, symbol)?,
+        };
+        let mut names = Names::new(strings, symbols.len());
+        for symbol in &mut symbols {
+            symbol.name = names.get(symbol.name_offset)?;
         }
+        Ok(symbols)
     }
 
     /// Reads `table` as relocations: without addends if its type is `SHT_REL`, else with them.

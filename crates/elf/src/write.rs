@@ -103,7 +103,7 @@ impl Elf<'_> {
         Ok(out)
     }
 
-    fn has_many_sections(&self) -> bool {
+    pub(crate) fn has_many_sections(&self) -> bool {
         self.sections.len() >= elf::SHN_LORESERVE.into()
     }
 

@@ -174,3 +174,35 @@ fn a_section_with_a_size_but_no_type_is_damage() {
             .contains("section 1 has a size but no type")
     );
 }
+
+#[test]
+fn parts_that_overlap_many_times_over_are_damage() {
+    let mut file = sample(Class::Elf64);
+    let whole = Section {
+        size: file.size,
+        ..section("", consts::SHT_PROGBITS, 1, b"")
+    };
+    file.sections.extend(vec![whole; 5]);
+    assert!(file.damage().unwrap().contains("its sections claim"));
+
+    let mut file = sample(Class::Elf64);
+    file.sections[2].data = Some([&[b'x'; 1000][..], b"\0"].concat().into());
+    file.sections[3].data = Some(vec![0; 24 * 1000].into());
+    let error = file.symbols(&file.sections[3]).unwrap_err();
+    assert!(error.to_string().contains("its names overlap"));
+}
+
+#[test]
+fn tables_that_no_linker_writes_are_irregular() {
+    let changed = |change: fn(&mut Elf)| {
+        let mut file = sample(Class::Elf64);
+        change(&mut file);
+        file.irregularity().unwrap_or_default()
+    };
+    assert_eq!(changed(|_| {}), "");
+    assert!(changed(|file| file.sections.clear()).contains("names of the sections"));
+    assert!(changed(|file| file.sections[0].flags = 4).contains("section 0"));
+    assert!(changed(|file| file.sections[2].data = None).contains("end with a zero"));
+    assert!(changed(|file| file.sections[3].link = 4).contains("no string table"));
+    assert!(changed(|file| file.sections[5].kind = consts::SHT_SYMTAB).contains("second"));
+}

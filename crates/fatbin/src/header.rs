@@ -155,7 +155,7 @@ impl Attributes {
         let mut end = FIXED_SIZE;
         // Each part has one more byte than its size tells: a zero.
         let mut part = |range: Range<usize>, zero_is_first: bool| {
-            if range.start != 0 {
+            if range.end != 0 {
                 end = end.max(range.end + 1);
             }
             let shift = usize::from(zero_is_first && !range.is_empty());

@@ -22,6 +22,7 @@ pub use arch::{Arch, Variant};
 pub use compression::Compression;
 pub use container::{Container, Fatbin, is_fatbin};
 pub use entry::{Entry, Image, Unpacked};
+pub use gpuasm_host::Patched;
 pub use header::{Attributes, Kind};
 pub use host::Format;
 pub use host_object::{Machine, host_object};

@@ -72,7 +72,8 @@ fn patch(file: &[u8], extra: usize) -> Vec<u8> {
     let container = Container::parse(file).unwrap();
     let patched = container
         .replace_cubins(&BTreeMap::from([(2, cubin.clone())]))
-        .unwrap();
+        .unwrap()
+        .into_bytes();
     let mut expected = contents(file, Kind::Cubin);
     expected[1].1 = cubin;
     assert!(contents(&patched, Kind::Cubin) == expected);
@@ -225,7 +226,9 @@ fn no_damaged_byte_causes_a_panic() {
                         .iter()
                         .try_for_each(|image| unpacked.content(image).map(drop))?;
                 }
-                container.replace_cubins(&replacement)
+                container
+                    .replace_cubins(&replacement)
+                    .map(|patched| patched.into_bytes())
             });
             refused += usize::from(result.is_err());
         }

@@ -13,7 +13,7 @@ use crate::{AssembleOptions, Report, Result, Selection};
 pub struct CheckOptions {
     /// Which code to look at. Its `arch` is also the target of a source that names none.
     pub selection: Selection,
-    /// Where `.include` looks, after the folder of the including file.
+    /// Where `.include` looks, after the working directory and before the folder of its own file.
     pub include_dirs: Vec<PathBuf>,
     /// Symbols that are defined before the first line.
     pub symbols: Vec<(String, i64)>,
@@ -119,15 +119,4 @@ pub(crate) fn listing(
             .map_or(line, |(_, statement)| statement)
     });
     Ok(statements.map(Span::from).collect())
-}
-
-/// The form in which [`draw`](crate::draw) writes a control-flow graph.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub enum Drawing {
-    /// Graphviz DOT
-    #[default]
-    Dot,
-    /// One HTML page that needs no other file
-    Html,
 }

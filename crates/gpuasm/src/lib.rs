@@ -38,14 +38,14 @@ mod input;
 mod nvidia;
 mod options;
 #[cfg(feature = "nvidia")]
-#[path = "ptx.rs"]
 mod ptx_file;
 pub mod tree;
 mod vendor;
 
 use std::io::Write;
 
-pub use check::{CheckOptions, Checked, Cited, Drawing, Finding};
+pub use check::{CheckOptions, Checked, Cited, Finding};
+pub use draw::Drawing;
 pub use error::{Error, Result};
 #[cfg(feature = "nvidia")]
 pub use gpuasm_asfermi as asfermi;
@@ -171,25 +171,20 @@ pub fn draw(
             ..options.for_assembly()
         };
         let binary = assemble(std::slice::from_ref(input), &assembly)?;
-        let selection = Selection {
-            arch: None,
-            ..options.selection.clone()
-        };
-        let input = Input::new(input.name(), &binary.bytes);
-        let pictures = vendor::of_binary(&input)?.pictures(
-            &input,
-            &CheckOptions {
-                selection,
-                ..options.clone()
-            },
-        )?;
-        return Ok(draw::write(&pictures, drawing, out)?);
+        let mut options = options.clone();
+        options.selection.arch = None;
+        return draw(
+            &Input::new(input.name(), &binary.bytes),
+            &options,
+            drawing,
+            out,
+        );
     }
-    Ok(draw::write(
-        &vendor::of_binary(input)?.pictures(input, options)?,
-        drawing,
-        out,
-    )?)
+    let pictures = vendor::of_binary(input)?.pictures(input, options)?;
+    if pictures.is_empty() {
+        return Err(input.error("there is no kernel in it"));
+    }
+    Ok(draw::write(&pictures, drawing, out)?)
 }
 
 /// Lists the targets, kernels and resources of a binary, without decoding its code.
@@ -216,5 +211,25 @@ pub fn extract(input: &Input, selection: &Selection, sink: &Sink) -> Result<()> 
 
 /// The binary with the kernels in `source` replaced, and all else as it was.
 pub fn patch(input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
-    vendor::of_binary(input)?.patch(input, source, options)
+    let (patched, warnings) = vendor::of_binary(input)?.patch(input, source, options)?;
+    let bytes = patched.into_bytes();
+    Ok(Output { bytes, warnings })
+}
+
+/// Writes what [`patch`] gives, and returns any warnings. Of a library that [`Input::open`] has
+/// mapped, little is in memory at a time, unless its code has to move.
+pub fn write_patched(
+    input: &Input,
+    source: &Input,
+    options: &AssembleOptions,
+    out: &mut dyn Write,
+) -> Result<Vec<Report>> {
+    let (patched, warnings) = vendor::of_binary(input)?.patch(input, source, options)?;
+    for piece in patched.pieces() {
+        for chunk in piece.chunks(4 << 20) {
+            out.write_all(chunk)?;
+            input.release_pages();
+        }
+    }
+    Ok(warnings)
 }

@@ -56,7 +56,7 @@ pub struct AssembleOptions {
     pub archs: Vec<String>,
     /// The kind of file to make.
     pub format: Format,
-    /// Where `.include` looks, after the folder of the including file.
+    /// Where `.include` looks, after the working directory and before the folder of its own file.
     pub include_dirs: Vec<PathBuf>,
     /// Symbols that are defined before the first line.
     pub symbols: Vec<(String, i64)>,

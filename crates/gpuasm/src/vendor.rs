@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::path::Path;
 
+use gpuasm_host::Patched;
+
 use crate::draw::Picture;
 use crate::tree::Tree;
 use crate::{
@@ -52,24 +54,15 @@ pub(crate) trait Vendor: Sync {
     fn assemble(&self, sources: &[Input], options: &AssembleOptions) -> Result<Output>;
     fn info(&self, input: &Input, selection: &Selection) -> Result<Info>;
     fn extract(&self, input: &Input, selection: &Selection, sink: &Sink) -> Result<()>;
-    fn patch(&self, input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output>;
-
-    fn check_source(&self, input: &Input, options: &CheckOptions) -> Result<Checked> {
-        let output = self.assemble(std::slice::from_ref(input), &options.for_assembly())?;
-        Ok(output.warnings.into_iter().collect())
-    }
-    fn check_binary(&self, input: &Input, _: &CheckOptions) -> Result<Checked> {
-        Err(input.error(format_args!(
-            "code for `{}` targets cannot be checked",
-            self.target_prefix()
-        )))
-    }
-    fn pictures(&self, input: &Input, _: &CheckOptions) -> Result<Vec<Picture>> {
-        Err(input.error(format_args!(
-            "code for `{}` targets cannot be drawn",
-            self.target_prefix()
-        )))
-    }
+    fn patch<'i>(
+        &self,
+        input: &'i Input,
+        source: &Input,
+        options: &AssembleOptions,
+    ) -> Result<(Patched<'i>, Vec<Report>)>;
+    fn check_source(&self, input: &Input, options: &CheckOptions) -> Result<Checked>;
+    fn check_binary(&self, input: &Input, options: &CheckOptions) -> Result<Checked>;
+    fn pictures(&self, input: &Input, options: &CheckOptions) -> Result<Vec<Picture>>;
 }
 
 pub(crate) fn of_target(arch: &str) -> Result<&'static dyn Vendor> {

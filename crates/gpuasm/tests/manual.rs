@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 /// Makes the files that the examples take for granted.
 const FILES: &str = r#"set -e
-ln -s "$ROOT/examples" .
+ln -s "$ROOT/examples" "$ROOT/crates" .
 mkdir patched
 gpuasm asm sm_80.cubin sm_90a.cubin -o saxpy.o
 cc -shared saxpy.o -o libsaxpy.so

@@ -1,10 +1,11 @@
-//! Growing the section of GPU code in a host object, library or archive.
+//! Replacing the GPU code in a host object, library or archive.
 //!
 //! nvcc and clang embed code alike: one section holds a fatbin or a bundle for each module, and
 //! the program reaches each through a wrapper in another section.
 
 mod archive;
 mod linked;
+mod patched;
 mod relocatable;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use gpuasm_elf::{Elf, consts};
 use object::archive::MAGIC;
 use object::read::archive::ArchiveFile;
+pub use patched::Patched;
 
 /// Where in a wrapper the pointer to its module is. A magic number and a version come before.
 pub const WRAPPER_POINTER: usize = 8;
@@ -102,17 +104,17 @@ impl Embedding {
             && linked::added_segment(&Elf::parse(member)?, self).is_some())
     }
 
-    /// Writes the `section` of a `member` of `file` anew with its `modules`, and makes all that
+    /// Writes the `section` of a `member` of the old file anew with its `modules`, and makes all that
     /// points into it follow. A member that is all section is no host file, and simply grows.
     ///
-    /// `out` is `file`, or what this has made of it for later members.
+    /// The members of an archive are to be taken from the last to the first.
     pub fn rewrite<'m>(
         &self,
-        file: &[u8],
         [member, section]: [Range<usize>; 2],
         modules: impl IntoIterator<Item = Module<'m>>,
-        out: &mut Vec<u8>,
+        out: &mut Patched,
     ) -> Result<()> {
+        let file = out.old();
         let mut new = NewSection {
             old_offset: (section.start - member.start) as u64,
             data: Vec::new(),
@@ -143,7 +145,6 @@ impl Embedding {
         if file.starts_with(&MAGIC) {
             return archive::replace_member(out, member, bytes);
         }
-        *out = bytes;
-        Ok(())
+        out.replace(member, bytes)
     }
 }

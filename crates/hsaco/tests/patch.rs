@@ -167,7 +167,9 @@ fn a_compressed_bundle_grows_between_its_neighbours() {
         let repacked = bundles[1]
             .with_code_objects(BTreeMap::from([(0, object.clone())]))
             .unwrap();
-        let new = bundle::replace(&file, &bundles, &BTreeMap::from([(1, repacked)])).unwrap();
+        let new = bundle::replace(&file, &bundles, &BTreeMap::from([(1, repacked)]))
+            .unwrap()
+            .into_bytes();
         assert_eq!(new.len() == file.len(), fits);
         let objects = bundle::find(&new)
             .unwrap()

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | write a module | [`ModuleBuilder`], or the types in [`ir`] |
 //! | read one | [`parse`], or [`check`] to validate it too |
+//! | read a very large one | [`parse_each`] or [`format`](fn@format) |
 //! | print any node | `Display` |
 //! | ask what an instruction allows | [`description`] |
 //!
@@ -24,14 +25,14 @@ pub use builder::{FunctionBuilder, ModuleBuilder, Operands, Register};
 pub use gpuasm_syntax::{Error, Report};
 
 use gpuasm_syntax::Sources;
-use ir::Module;
+use ir::{Item, Module};
 
 /// Reads a module, comments included. `name` is the file that errors point to.
 ///
 /// # Errors
 /// Lists each mistake of syntax, and each instruction or modifier that does not exist.
 pub fn parse(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
-    read(name, text.as_ref(), false)
+    read(name, text.as_ref(), false, &mut keep)
 }
 
 /// Reads a module and validates it.
@@ -39,7 +40,30 @@ pub fn parse(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
 /// # Errors
 /// Lists everything for which ptxas would refuse the text, in the order of the lines.
 pub fn check(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
-    read(name, text.as_ref(), true)
+    read(name, text.as_ref(), true, &mut keep)
+}
+
+/// Reads a module in the memory of one function: each item goes to `take`, and none into the result.
+///
+/// # Errors
+/// As for [`parse`]. Some items may have been taken by then.
+pub fn parse_each(
+    name: &str,
+    text: impl AsRef<[u8]>,
+    mut take: impl FnMut(Item),
+) -> Result<Module, Error> {
+    read(name, text.as_ref(), false, &mut |_, item| take(item))
+}
+
+/// The text that [`parse`]'s module displays as, made one function at a time.
+///
+/// # Errors
+/// As for [`parse`].
+pub fn format(name: &str, text: impl AsRef<[u8]>) -> Result<String, Error> {
+    let mut printer = print::ItemPrinter::default();
+    let mut print = |header: &mut Module, item| printer.item(header, &item);
+    let header = read(name, text.as_ref(), false, &mut print)?;
+    Ok(printer.finish(&header))
 }
 
 /// The `.version` of a module, even of one that is too new to be read.
@@ -47,10 +71,19 @@ pub fn version_of(text: &str) -> Option<ir::Version> {
     parse::version(text)
 }
 
-fn read(name: &str, bytes: &[u8], validate: bool) -> Result<Module, Error> {
+fn keep(module: &mut Module, item: Item) {
+    module.items.push(item);
+}
+
+fn read(
+    name: &str,
+    bytes: &[u8],
+    validate: bool,
+    take: &mut dyn FnMut(&mut Module, Item),
+) -> Result<Module, Error> {
     let sources = Sources::new();
     let text = sources.add(name, bytes)?;
-    let (module, mut errors) = parse::module(text);
+    let (module, mut errors) = parse::module(text, take);
     if let Some(module) = module.as_ref().filter(|_| validate) {
         check::module(text, module, &mut errors);
     }

@@ -14,16 +14,19 @@ macro_rules! names {
         impl $ty {
             /// Every variant, in alphabetical order.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
-            const NAMES: &[&str] = &[$($name),*];
 
             /// The spelling in PTX, without a leading dot.
             pub fn name(self) -> &'static str {
-                Self::NAMES[self as usize]
+                // One string: a table of pointers would have to be relocated at each start.
+                static TEXT: &str = concat!($($name),*);
+                static BOUNDS: [u16; $ty::ALL.len() + 1] = $crate::names::bounds(&[$($name),*]);
+                &TEXT[BOUNDS[self as usize].into()..BOUNDS[self as usize + 1].into()]
             }
 
             /// The variant that is spelled `name`, without a leading dot.
             pub fn from_name(name: &str) -> Option<Self> {
-                Self::NAMES.binary_search(&name).ok().map(|index| Self::ALL[index])
+                let index = Self::ALL.binary_search_by_key(&name, |known| known.name());
+                index.ok().map(|index| Self::ALL[index])
             }
         }
 
@@ -37,6 +40,16 @@ macro_rules! names {
 }
 
 pub(crate) use names;
+
+/// Where each of `names` starts once they are joined, and where the last one ends.
+pub(crate) const fn bounds<const N: usize>(names: &[&str]) -> [u16; N] {
+    let (mut bounds, mut index) = ([0; N], 0);
+    while index < names.len() {
+        bounds[index + 1] = bounds[index] + names[index].len() as u16;
+        index += 1;
+    }
+    bounds
+}
 
 /// `a`, `a or b`, `a, b or c`; a long list loses its middle.
 pub(crate) fn alternatives(items: impl IntoIterator<Item = impl ToString>) -> String {

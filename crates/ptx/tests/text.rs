@@ -51,6 +51,27 @@ fn kernels_validate_and_read_back_as_the_same_module() {
 }
 
 #[test]
+fn formatting_item_by_item_gives_the_text_of_the_module() {
+    let ends = [
+        "",
+        " // a",
+        " /* a */ /* b */\n\n",
+        "\n.global .u32 x; // a\n\n// b\n\n",
+    ];
+    let short = ends.map(|end| HEADER.trim_end().to_owned() + end);
+    for text in kernels().into_iter().map(|(_, text)| text).chain(short) {
+        let module = parse("k.ptx", &text).unwrap();
+        assert_eq!(
+            gpuasm_ptx::format("k.ptx", &text).unwrap(),
+            module.to_string()
+        );
+        let mut items = Vec::new();
+        let header = gpuasm_ptx::parse_each("k.ptx", &text, |item| items.push(item)).unwrap();
+        assert!(header.items.is_empty() && Module { items, ..header } == module);
+    }
+}
+
+#[test]
 fn files_as_windows_saves_them_print_the_same() {
     for (name, text) in kernels() {
         let saved = format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"));

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{word_bytes, words};
+use crate::Value;
 
 /// How a record holds its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -201,6 +202,25 @@ pub const DIRECTIVES: &[(u8, &str, usize)] = &[
     (id::MAX_CLUSTER_RANK, ".maxclusterrank", 1),
     (id::MAXREG_COUNT, ".maxnreg", 1),
 ];
+
+/// Says why the directive of attribute `id` cannot have these values, if it cannot. `.attribute`
+/// takes any.
+pub fn directive_problem(id: u8, sm: u32, values: &[Value]) -> Option<String> {
+    const MAX_THREADS: u32 = 1024;
+    let threads = values.iter().fold(1u32, |threads, size| match size {
+        Value::Number(size) => threads.saturating_mul(*size),
+        _ => threads,
+    });
+    match id {
+        id::CTA_PER_CLUSTER | id::MAX_CLUSTER_RANK if sm < 90 => {
+            Some(format!("sm_{sm} has no clusters; they need sm_90 or later"))
+        }
+        id::REQNTID if !(1..=MAX_THREADS).contains(&threads) => Some(format!(
+            "a block has 1 to {MAX_THREADS} threads, not {threads}"
+        )),
+        _ => None,
+    }
+}
 
 /// An attribute that lists instructions. In source text each of them carries a `.tag`.
 #[derive(Debug, Clone, Copy)]

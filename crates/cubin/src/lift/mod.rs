@@ -53,6 +53,9 @@ impl debug::Visitor for Outside {
 impl Cubin<'_> {
     /// Decodes the whole file. [`Program::to_cubin`] gives the same bytes until it is changed.
     pub fn to_program(&self) -> Result<Program, Error> {
+        if let Some(damage) = self.elf.damage() {
+            return Err(Error::Invalid(damage));
+        }
         let (target, outside) = (self.target()?, self.outside());
         let functions = self
             .functions
@@ -66,13 +69,17 @@ impl Cubin<'_> {
             elf: owned(&self.elf),
             second_form: format::first_form_checksum(&self.elf),
         };
-        Ok(Program {
+        let program = Program {
             relocatable: self.is_relocatable(),
             address_bits: 8 * self.elf.header.class.word_size() as u32,
             functions,
             container: Some(container),
             ..Program::new(target)
-        })
+        };
+        if let Some(irregularity) = self.irregularity() {
+            self.require_same(program.to_cubin().ok(), &irregularity)?;
+        }
+        Ok(program)
     }
 
     pub(crate) fn outside(&self) -> Outside {

@@ -2,6 +2,7 @@
 
 use gpuasm_elf::{Elf, consts};
 use gpuasm_syntax::Result;
+use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 
 use super::editor::{Editor, INFO_LINK};
 use super::error;
@@ -36,6 +37,9 @@ pub(super) fn finish(mut editor: Editor, second_form: Option<u32>) -> Result<Vec
         }
     } else {
         elf.reflow().map_err(error)?;
+    }
+    if elf.size.max(elf.content_end()) > MAX_OUTPUT_BYTES as u64 {
+        return Err(error("the output would pass the limit of 1 GiB"));
     }
     elf.to_bytes().map_err(error)
 }

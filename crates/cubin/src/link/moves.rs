@@ -40,10 +40,12 @@ fn anchors(editor: &Editor, unit: &Unit) -> Anchors {
         u64::from(original.size) == section.size
             && (section.bytes().is_empty() || crc32fast::hash(section.bytes()) == original.checksum)
     });
+    // A label has the name of a symbol only if that is the first of its name.
     let symbols: FxHashMap<_, _> = unit
         .parts
         .symbols
         .iter()
+        .rev()
         .map(|&index| (editor.symbols[index].name, editor.symbols[index].value))
         .collect();
     let labels = unit

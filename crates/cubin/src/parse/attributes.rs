@@ -6,9 +6,6 @@ use super::arguments::{Arguments, lookup};
 use crate::format::attribute::{self, DIRECTIVES, Format, id};
 use crate::{Attribute, Value};
 
-/// The most threads of a block.
-const MAX_THREADS: u32 = 1024;
-
 /// Reads `NAME, FORMAT, VALUE, ...`, with `value` for each value of a list of words.
 pub fn attribute<'s, 'a>(
     arguments: &mut Arguments<'s, 'a>,
@@ -67,7 +64,7 @@ pub fn attribute<'s, 'a>(
 }
 
 /// Reads the arguments of the directive of attribute `id`. Dimensions that are left out are 1.
-pub fn own_directive(id: u8, arguments: &mut Arguments) -> Result<Attribute> {
+pub fn own_directive(id: u8, sm: u32, arguments: &mut Arguments) -> Result<Attribute> {
     let text = arguments.cursor.rest();
     let count = DIRECTIVES
         .iter()
@@ -89,14 +86,9 @@ pub fn own_directive(id: u8, arguments: &mut Arguments) -> Result<Attribute> {
         });
     }
     arguments.cursor.end()?;
-    let threads = values
-        .iter()
-        .fold(1u32, |threads, &size| threads.saturating_mul(size));
-    if id == id::REQNTID && !(1..=MAX_THREADS).contains(&threads) {
-        return Err(Diagnostic::error(
-            text,
-            format!("a block has 1 to {MAX_THREADS} threads, not {threads}"),
-        ));
+    let attribute = Attribute::new(id, values);
+    match attribute::directive_problem(id, sm, attribute.values.as_deref().unwrap_or_default()) {
+        Some(problem) => Err(Diagnostic::error(text, problem)),
+        None => Ok(attribute),
     }
-    Ok(Attribute::new(id, values))
 }

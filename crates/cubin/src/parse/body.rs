@@ -8,7 +8,7 @@ use super::arguments::{Arguments, fitted};
 use super::attributes;
 use super::declarations::{Draft, Entry, Kind};
 use super::operands::{self, Globals};
-use crate::format::attribute::{self, id};
+use crate::format::attribute;
 use crate::format::{launch, relocation};
 use crate::program::LabelName;
 use crate::{
@@ -145,18 +145,9 @@ impl<'a> Body<'_, 'a> {
             }
             Kind::Attribute(own) => {
                 let attribute = match own {
-                    Some(id::CTA_PER_CLUSTER | id::MAX_CLUSTER_RANK)
-                        if self.draft.target.sm() < 90 =>
-                    {
-                        return Err(Diagnostic::error(
-                            entry.text,
-                            format!(
-                                "{} has no clusters; they need sm_90 or later",
-                                self.draft.target
-                            ),
-                        ));
+                    Some(id) => {
+                        attributes::own_directive(id, self.draft.target.sm(), &mut arguments())?
                     }
-                    Some(id) => attributes::own_directive(id, &mut arguments())?,
                     None => {
                         attributes::attribute(&mut arguments(), |arguments| self.value(arguments))?
                     }

@@ -158,8 +158,12 @@ impl Printer<'_> {
         let values = attribute.values.as_deref();
         let usual =
             attribute::describe(attribute.id).is_some_and(|(_, format)| format == attribute.format);
-        let directive = attribute::DIRECTIVES.iter().find(|entry| {
-            usual && entry.0 == attribute.id && values.map(<[_]>::len) == Some(entry.2)
+        let directive = attribute::DIRECTIVES.iter().find(|&&(id, _, count)| {
+            let fits = |values: &[Value]| {
+                values.len() == count
+                    && attribute::directive_problem(id, self.target.sm(), values).is_none()
+            };
+            usual && id == attribute.id && values.is_some_and(fits)
         });
         match directive {
             Some((_, directive, _)) => put!(out, "\n  {directive}"),

@@ -36,6 +36,16 @@ impl Cubin<'_> {
         if let Some(damage) = self.elf.damage() {
             return Err(Error::Invalid(damage));
         }
+        let Some(irregularity) = kernels.is_empty().then(|| self.irregularity()).flatten() else {
+            return self.write_untried(kernels, out);
+        };
+        let mut source = Vec::new();
+        self.write_untried(kernels, &mut source)?;
+        self.try_source(&source, &irregularity)?;
+        Ok(out.write_all(&source)?)
+    }
+
+    fn write_untried(&self, kernels: &[String], out: &mut dyn Write) -> Result<(), Error> {
         let (target, functions) = (self.target()?, self.select(kernels)?);
         functions
             .iter()

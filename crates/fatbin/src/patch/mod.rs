@@ -8,7 +8,7 @@ mod repack;
 use std::collections::BTreeMap;
 
 pub(crate) use gpuasm_host::WRAPPER_POINTER;
-use gpuasm_host::{Embedding, Module};
+use gpuasm_host::{Embedding, Module, Patched};
 
 use self::repack::Repacker;
 use crate::host::Region;
@@ -40,9 +40,9 @@ fn no_room(reason: &str) -> Error {
     ))
 }
 
-impl Container<'_> {
+impl<'a> Container<'a> {
     /// The file with some cubins replaced. They are given by their [numbers](crate::Image::number).
-    pub fn replace_cubins(&self, cubins: &BTreeMap<usize, Vec<u8>>) -> Result<Vec<u8>> {
+    pub fn replace_cubins(&self, cubins: &BTreeMap<usize, Vec<u8>>) -> Result<Patched<'a>> {
         let count = self
             .images()
             .filter(|image| image.attributes.kind == Kind::Cubin)
@@ -58,8 +58,8 @@ impl Container<'_> {
             cubins,
             strongest: strongest.unwrap_or_default().max(Compression::Lz4),
         };
-        let mut out = self.bytes.to_vec();
-        // From the end, since a region that grows shifts those after it.
+        let mut out = Patched::new(self.bytes);
+        // From the end, as `rewrite` needs.
         for (index, region) in self.regions.iter().enumerate().rev() {
             self.patch_region(index, region, &repacker, &mut out)?;
         }
@@ -71,7 +71,7 @@ impl Container<'_> {
         index: usize,
         region: &Region,
         repacker: &Repacker,
-        out: &mut Vec<u8>,
+        out: &mut Patched,
     ) -> Result<()> {
         let first = self.fatbins.partition_point(|fatbin| fatbin.region < index);
         let fatbins = &self.fatbins[first..self.fatbins.partition_point(|f| f.region <= index)];
@@ -90,7 +90,7 @@ impl Container<'_> {
         }
         if all_fit && !EMBEDDING.was_moved(&self.bytes[region.owner.clone()])? {
             for (start, bytes) in changed {
-                out[start..start + bytes.len()].copy_from_slice(&bytes);
+                out.replace(start..start + bytes.len(), bytes)?;
             }
             return Ok(());
         }
@@ -111,6 +111,6 @@ impl Container<'_> {
             new: changed.get(&fatbin.range.start).map(Vec::as_slice),
         });
         let ranges = [region.owner.clone(), region.range.clone()];
-        Ok(EMBEDDING.rewrite(self.bytes, ranges, modules, out)?)
+        Ok(EMBEDDING.rewrite(ranges, modules, out)?)
     }
 }

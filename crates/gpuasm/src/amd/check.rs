@@ -9,12 +9,9 @@ use gpuasm_syntax::{Sources, Span};
 use super::library::{map, visit};
 use super::{assemble_source, failure};
 use crate::check::{listing, printable};
-use crate::draw::{Note, Picture, Row};
+use crate::draw::{Note, Picture, Row, require_few};
 use crate::info::distinct_targets;
-use crate::{CheckOptions, Checked, Cited, Error, Finding, Input, Report, Result, Selection};
-
-/// Without a kernel's name, a file with more code objects than this is a library, and too much to draw.
-const MOST_OBJECTS: usize = 16;
+use crate::{CheckOptions, Checked, Cited, Finding, Input, Report, Result, Selection};
 
 /// What `work` makes of each selected function of a binary, given the name of its code object, and a
 /// warning if code was left out.
@@ -139,12 +136,7 @@ pub(super) fn source(input: &Input, options: &CheckOptions) -> Result<Checked> {
 pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Picture>> {
     if options.selection.kernels.is_empty() {
         let count = visit(input, &options.selection, |_| Ok(()))?;
-        if count > MOST_OBJECTS {
-            return Err(Error::usage(format!(
-                "{} holds {count} code objects: choose what to draw with --kernel",
-                input.name()
-            )));
-        }
+        require_few(input, count, "code objects")?;
     }
     let (pictures, _) = each_function(input, &options.selection, |file, function, kernel| {
         let row = |(at, live): (usize, usize)| Row {
@@ -171,8 +163,5 @@ pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Pict
             rows,
         }])
     })?;
-    if pictures.is_empty() {
-        return Err(input.error("there is no kernel in it"));
-    }
     Ok(pictures)
 }

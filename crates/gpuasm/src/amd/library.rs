@@ -10,7 +10,7 @@ use gpuasm_syntax::demangle::selects;
 use gpuasm_syntax::nearest;
 
 use super::{failure, ordered, target_named};
-use crate::info::distinct_targets;
+
 use crate::{Input, Result, Selection};
 
 /// How many bytes of code objects are read before their pages are given back.
@@ -221,25 +221,19 @@ impl<'i> Selector<'i> {
     /// The number of code objects, once all are seen, unless the selection names what the file lacks.
     fn finish(self) -> Result<usize> {
         let is_absent = |wanted: &Target| !self.targets.iter().any(|target| target.serves(*wanted));
-        let problem = match (self.wanted.filter(is_absent), self.missing.first()) {
-            _ if self.targets.is_empty() => "its offload bundles hold no code objects".into(),
-            (Some(wanted), _) => {
-                let targets = distinct_targets(self.targets.iter().map(|target| target.id()));
-                format!(
-                    "there is no code for {wanted}, only for {}",
-                    targets.join(", ")
-                )
+        let input = self.input;
+        match (self.wanted.filter(is_absent), self.missing.first()) {
+            _ if self.targets.is_empty() => {
+                Err(input.error("its offload bundles hold no code objects"))
             }
-            (_, Some(kernel)) => match nearest(kernel, &self.near_names) {
-                Some(name) => format!(
-                    "there is no kernel `{kernel}`; did you mean `{}`?",
-                    name.escape_debug()
-                ),
-                None => format!("there is no kernel `{kernel}`; `gpuasm info` lists the kernels"),
-            },
-            _ => return Ok(self.count),
-        };
-        Err(self.input.error(problem))
+            (Some(wanted), _) => {
+                Err(input.no_code_for(wanted, self.targets.iter().map(|target| target.id())))
+            }
+            (_, Some(kernel)) => {
+                Err(input.no_such_kernel(kernel, self.near_names.iter().map(String::as_bytes)))
+            }
+            _ => Ok(self.count),
+        }
     }
 }
 

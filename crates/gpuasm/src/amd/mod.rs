@@ -9,6 +9,7 @@ mod tree;
 
 use std::io::Write;
 
+use gpuasm_host::Patched;
 use gpuasm_hsaco::{self as hsaco, Target, bundle};
 use gpuasm_syntax::Sources;
 
@@ -157,7 +158,12 @@ impl Vendor for Amd {
         check::pictures(input, options)
     }
 
-    fn patch(&self, input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
+    fn patch<'i>(
+        &self,
+        input: &'i Input,
+        source: &Input,
+        options: &AssembleOptions,
+    ) -> Result<(Patched<'i>, Vec<Report>)> {
         patch::patch(input, source, options)
     }
 }

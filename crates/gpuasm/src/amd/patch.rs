@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuasm_host::Patched;
 use gpuasm_hsaco::{self as hsaco, CodeObject, Survey, Target, bundle};
 use gpuasm_syntax::{Cursor, Sources, nearest};
 
 use super::library::{Found, Home, visit};
 use super::{failure, own_options, source_text};
 use crate::info::distinct_targets;
-use crate::{AssembleOptions, Error, Input, Output, Result, Selection};
+use crate::{AssembleOptions, Error, Input, Report, Result, Selection};
 
 /// The source for one code object, or for each copy of its functions.
 struct Part<'s> {
@@ -17,7 +18,11 @@ struct Part<'s> {
     bundle: Option<usize>,
 }
 
-pub(super) fn patch(input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
+pub(super) fn patch<'i>(
+    input: &'i Input,
+    source: &Input,
+    options: &AssembleOptions,
+) -> Result<(Patched<'i>, Vec<Report>)> {
     if options.archs.len() > 1 {
         return Err(Error::usage("a patch is assembled for one target"));
     }
@@ -65,8 +70,8 @@ pub(super) fn patch(input: &Input, source: &Input, options: &AssembleOptions) ->
             .into_iter()
             .map(|note| input.warning(note)),
     );
-    let bytes = replace(input.bytes(), new).map_err(|cause| input.error(cause))?;
-    Ok(Output { bytes, warnings })
+    let patched = replace(input.bytes(), new).map_err(|cause| input.error(cause))?;
+    Ok((patched, warnings))
 }
 
 /// Cuts a source before each `.bundle` but the first.
@@ -266,9 +271,11 @@ fn rivals(targets: &[(Home, Target)], patched: &BTreeMap<Home, Vec<u8>>) -> BTre
 }
 
 /// `file` with `new` code objects.
-fn replace(file: &[u8], mut new: BTreeMap<Home, Vec<u8>>) -> Result<Vec<u8>, hsaco::Error> {
+fn replace(file: &[u8], mut new: BTreeMap<Home, Vec<u8>>) -> Result<Patched<'_>, hsaco::Error> {
     if hsaco::is_code_object(file) {
-        return Ok(new.pop_first().map_or_else(|| file.to_vec(), |only| only.1));
+        return Ok(new
+            .pop_first()
+            .map_or_else(|| Patched::new(file), |only| only.1.into()));
     }
     let mut by_bundle = BTreeMap::<usize, BTreeMap<_, _>>::new();
     for (home, bytes) in new {

@@ -187,7 +187,7 @@ pub struct Extract {
 
 #[derive(Args)]
 pub struct Patch {
-    /// The binary: a cubin, a fatbin or a host file
+    /// The binary: a cubin, code object, fatbin, bundle or host file
     pub file: PathBuf,
     /// The new kernels, as `dis --arch A --kernel K` writes them
     #[arg(value_name = "SOURCE")]
@@ -220,7 +220,7 @@ impl From<SelectionArguments> for Selection {
 
 #[derive(Args)]
 pub struct SourceArguments {
-    /// The target, if the source names none; several make a fatbin
+    /// The target, if the source names none; `asm` makes a fatbin for several
     #[arg(long, value_delimiter = ',')]
     pub arch: Vec<String>,
     /// Also look for included files in this folder

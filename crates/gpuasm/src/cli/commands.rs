@@ -180,14 +180,13 @@ fn patch(arguments: Patch) -> Result<()> {
         ));
     }
     let input = progress::show(open(&arguments.file)?);
-    let patched = crate::patch(&input, &open(&arguments.kernels)?, &arguments.source.into())?;
-    drop(input);
-    warn(&patched.warnings);
+    let (source, options) = (open(&arguments.kernels)?, arguments.source.into());
     // A patched program is still executable.
     let model = Some(arguments.file.as_path()).filter(|path| !is_standard(path));
-    output::file(&arguments.output, model, |out| {
-        Ok(out.write_all(&patched.bytes)?)
-    })
+    warn(&output::file(&arguments.output, model, move |out| {
+        crate::write_patched(&input, &source, &options, out)
+    })?);
+    Ok(())
 }
 
 pub fn refuse_terminal(path: &Path) -> Result<()> {

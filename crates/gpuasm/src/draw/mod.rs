@@ -7,7 +7,21 @@ use std::io::{self, Write};
 
 use gpuasm_flow::{Edge, EdgeKind, Graph};
 
-use crate::Drawing;
+use crate::{Error, Input, Result};
+
+/// Without a kernel's name, a file with more modules than this is a library, and too much to draw.
+const MOST_MODULES: usize = 16;
+
+/// The form in which [`draw`](crate::draw) writes a control-flow graph.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Drawing {
+    /// Graphviz DOT
+    #[default]
+    Dot,
+    /// One HTML page that needs no other file
+    Html,
+}
 
 /// One kernel, ready to be drawn.
 pub(crate) struct Picture {
@@ -79,6 +93,17 @@ fn figures(rows: &[Row]) -> String {
         counted(stalls, "stall cycle"),
         counted(peak(rows), "live register")
     )
+}
+
+/// Refuses to draw all of a file that holds `count` modules, called `what`, if they are too many.
+pub(crate) fn require_few(input: &Input, count: usize, what: &str) -> Result<()> {
+    if count <= MOST_MODULES {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "{} holds {count} {what}: choose what to draw with --kernel",
+        input.name()
+    )))
 }
 
 pub(crate) fn write(pictures: &[Picture], drawing: Drawing, out: &mut dyn Write) -> io::Result<()> {

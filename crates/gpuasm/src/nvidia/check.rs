@@ -1,16 +1,16 @@
 //! Hazards in cubins, libraries and sources.
 
-use gpuasm_cubin::Cubin;
+use gpuasm_cubin::{Cubin, selects};
 use gpuasm_sass_hazards::Kernel;
 use gpuasm_syntax::{Sources, Span};
 use rayon::prelude::*;
 
 use super::assemble::{cubin_options, targets};
 use super::fatbin_source::starts_with;
-use super::library::{Chosen, cubins_of, no_such_kernel};
-use super::{Binary, cubin_error, fatbin_text};
+use super::library::Chosen;
+use super::{Binary, cubin_error, known_cubins};
 use crate::check::listing;
-use crate::info::distinct_targets;
+
 use crate::{CheckOptions, Checked, Cited, Finding, Input, Report, Result, Selection};
 
 /// The statement at `at`, as `dis` would write it but for labels.
@@ -48,18 +48,7 @@ pub(super) fn each_kernel<T: Send>(
         }
         Binary::Library(library) => library,
     };
-    let (known, unknown): (Vec<_>, Vec<_>) = cubins_of(&library.select(selection)?)
-        .into_iter()
-        .partition(|item| fatbin_text::is_known(item.arch()));
-    let unknown = distinct_targets(unknown.iter().map(Chosen::arch)).join(", ");
-    let left_out = format!("the instructions of {unknown} are not known");
-    if known.is_empty() {
-        return Err(input.error(if unknown.is_empty() {
-            "there is no machine code in it"
-        } else {
-            &left_out
-        }));
-    }
+    let (known, left_out) = known_cubins(&library, selection)?;
     let mut results = Vec::new();
     let work = |item: &Chosen, content: &[u8]| {
         let file = library.file_name(item);
@@ -74,11 +63,7 @@ pub(super) fn each_kernel<T: Send>(
         results.extend(more);
         Ok(())
     })?;
-    Ok((
-        results,
-        (!unknown.is_empty())
-            .then(|| input.warning(format_args!("{left_out}, so that code is left out"))),
-    ))
+    Ok((results, left_out))
 }
 
 pub(super) fn binary(input: &Input, options: &CheckOptions) -> Result<Checked> {
@@ -114,13 +99,13 @@ pub(super) fn source(input: &Input, options: &CheckOptions) -> Result<Checked> {
         text,
         &cubin_options(&assembly, targets(&assembly)?[0]),
     )?;
-    let selects = |selector: &String, name: &[u8]| gpuasm_cubin::selects(selector, name);
+
     let selectors = &options.selection.kernels;
     if let Some(missing) = selectors
         .iter()
         .find(|selector| !program.kernel_names().any(|name| selects(selector, name)))
     {
-        return Err(no_such_kernel(input, missing, program.kernel_names()));
+        return Err(input.no_such_kernel(missing, program.kernel_names()));
     }
     let selected = program.functions.par_iter().filter(|function| {
         selectors.is_empty()

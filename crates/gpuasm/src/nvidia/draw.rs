@@ -6,11 +6,8 @@ use super::Binary;
 use super::check::{each_kernel, inspect, statement};
 use super::library::cubins_of;
 use crate::check::printable;
-use crate::draw::{Note, Picture, Row};
-use crate::{CheckOptions, Error, Input, Result};
-
-/// Without a kernel's name, a file with more cubins than this is a library, and too much to draw.
-const MOST_CUBINS: usize = 16;
+use crate::draw::{Note, Picture, Row, require_few};
+use crate::{CheckOptions, Input, Result};
 
 pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Picture>> {
     if let (true, Binary::Library(library)) = (
@@ -18,12 +15,7 @@ pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Pict
         Binary::open(input, &options.selection)?,
     ) {
         let count = cubins_of(&library.select(&options.selection)?).len();
-        if count > MOST_CUBINS {
-            return Err(Error::usage(format!(
-                "{} holds {count} cubins: choose what to draw with --kernel",
-                input.name()
-            )));
-        }
+        require_few(input, count, "cubins")?;
     }
     let (pictures, _) = each_kernel(input, &options.selection, |file, name, kernel| {
         let live = &kernel.pressure()[File::General as usize];
@@ -49,8 +41,5 @@ pub(super) fn pictures(input: &Input, options: &CheckOptions) -> Result<Vec<Pict
             rows,
         })
     })?;
-    if pictures.is_empty() {
-        return Err(input.error("there is no kernel in it"));
-    }
     Ok(pictures)
 }

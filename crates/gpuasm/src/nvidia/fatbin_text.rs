@@ -19,6 +19,16 @@ pub(super) fn is_known(arch: Arch) -> bool {
 /// Writes a fatbin file so that it assembles to the same bytes.
 pub(super) fn write_whole(library: &Library, out: &mut dyn Write) -> Result<()> {
     let fatbins = &library.container.fatbins;
+    let has_long_header = |fatbin: &&Fatbin| {
+        let entries = fatbin.entries.iter().map(|entry| entry.bytes().len());
+        fatbin.range.len() != FatbinWriter::default().finish().len() + entries.sum::<usize>()
+    };
+    if let Some(fatbin) = fatbins.iter().find(has_long_header) {
+        return Err(library.input.error(format_args!(
+            "the fatbin at byte {} has a longer header than source can describe; --arch selects its code",
+            fatbin.range.start
+        )));
+    }
     let next_starts = fatbins.iter().skip(1).map(|next| next.range.start);
     for (fatbin, next_start) in fatbins
         .iter()
@@ -139,7 +149,9 @@ pub(super) fn write_image_line(
     {
         write!(out, ", compression={}", compression.name())?;
     }
-    if usual.map(|usual| usual.version) != Some(attributes.version) {
+    // Without it, `asm` would look for the version of PTX in its text.
+    if attributes.kind == Kind::Ptx || usual.map(|usual| usual.version) != Some(attributes.version)
+    {
         write!(
             out,
             ", version={}.{}",

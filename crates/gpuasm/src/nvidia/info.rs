@@ -37,7 +37,12 @@ pub(super) fn info(input: &Input, selection: &Selection) -> Result<Info> {
             .is_cubin()
             .then(|| library.cubin(item, content))
             .transpose()?;
-        let ptx = || PtxInfo::of_embedded(content, &item.kernels).map(Contents::Ptx);
+        // PTX that cannot be read is still listed.
+        let ptx = || {
+            Some(Contents::Ptx(
+                PtxInfo::read("", content, &item.kernels).ok()?.0,
+            ))
+        };
         let found = cubin.map(|cubin| contents(&cubin, &item.kernels));
         Ok((content.len() as u64, found.or_else(ptx)))
     };

@@ -139,11 +139,9 @@ impl<'i> Library<'i> {
             names.extend(more);
             Ok(())
         })?;
-        Ok(no_such_kernel(
-            self.input,
-            kernel,
-            names.iter().map(Vec::as_slice),
-        ))
+        Ok(self
+            .input
+            .no_such_kernel(kernel, names.iter().map(Vec::as_slice)))
     }
 
     /// Does `work` on the content of each image in parallel, and hands the results on in order.
@@ -272,27 +270,5 @@ pub(super) fn matching_archs(input: &Input, name: &str, present: &[Arch]) -> Res
             }
         }
     }
-    let targets = distinct_targets(present).join(", ");
-    Err(input.error(format_args!(
-        "there is no code for {name}, only for {targets}"
-    )))
-}
-
-pub(super) fn no_such_kernel<'n>(
-    input: &Input,
-    kernel: &str,
-    names: impl Iterator<Item = &'n [u8]>,
-) -> Error {
-    let names: Vec<_> = names.map(String::from_utf8_lossy).collect();
-    let longer = || {
-        names
-            .iter()
-            .filter(|name| name.contains(kernel))
-            .min_by_key(|name| name.len())
-    };
-    let advice = match gpuasm_syntax::nearest(kernel, &names).or_else(longer) {
-        Some(name) => format!("did you mean `{}`?", name.escape_debug()),
-        None => "`gpuasm info` lists the kernels".into(),
-    };
-    input.error(format_args!("there is no kernel `{kernel}`; {advice}"))
+    Err(input.no_code_for(name, present))
 }

@@ -15,12 +15,13 @@ mod tree;
 use std::io::Write;
 
 use gpuasm_cubin::Cubin;
-use gpuasm_fatbin::{Arch, Container, Format};
+use gpuasm_fatbin::{Arch, Container, Format, Patched};
 use gpuasm_sass::Target;
 
 pub(crate) use self::info::describe;
-use self::library::Library;
+use self::library::{Chosen, Library, cubins_of};
 use crate::draw::Picture;
+use crate::info::distinct_targets;
 use crate::tree::Tree;
 use crate::vendor::Vendor;
 use crate::{
@@ -104,7 +105,12 @@ impl Vendor for Nvidia {
         }
     }
 
-    fn patch(&self, input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
+    fn patch<'i>(
+        &self,
+        input: &'i Input,
+        source: &Input,
+        options: &AssembleOptions,
+    ) -> Result<(Patched<'i>, Vec<Report>)> {
         patch::patch(input, source, options)
     }
 
@@ -142,13 +148,33 @@ impl<'i> Binary<'i> {
             .iter()
             .find(|name| !cubin.has_kernel(name))
         {
-            return Err(library::no_such_kernel(
-                input,
-                missing,
-                cubin.function_names(),
-            ));
+            return Err(input.no_such_kernel(missing, cubin.function_names()));
         }
         Ok(Self::Cubin(cubin.into()))
+    }
+}
+
+/// The selected cubins whose instructions are known, and a warning if others are left out.
+fn known_cubins<'l>(
+    library: &'l Library,
+    selection: &Selection,
+) -> Result<(Vec<Chosen<'l>>, Option<Report>)> {
+    let (known, unknown): (Vec<_>, Vec<_>) = cubins_of(&library.select(selection)?)
+        .into_iter()
+        .partition(|item| fatbin_text::is_known(item.arch()));
+    let targets = distinct_targets(unknown.iter().map(Chosen::arch)).join(", ");
+    let (input, left_out) = (
+        library.input,
+        format!("the instructions of {targets} are not known"),
+    );
+    match (known.is_empty(), unknown.is_empty()) {
+        (true, true) => Err(input.error("there is no machine code in it")),
+        (true, false) => Err(input.error(left_out)),
+        (false, true) => Ok((known, None)),
+        (false, false) => {
+            let warning = input.warning(format_args!("{left_out}, so that code is left out"));
+            Ok((known, Some(warning)))
+        }
     }
 }
 

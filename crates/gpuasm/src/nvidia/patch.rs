@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuasm_cubin::Program;
-use gpuasm_fatbin::{Arch, Image, Kind};
+use gpuasm_fatbin::{Arch, Image, Kind, Patched};
 use gpuasm_syntax::{Diagnostic, Sources};
 
 use super::assemble::{cubin_options, read_items, targets};
@@ -11,9 +11,13 @@ use super::fatbin_source::{Body, Item, starts_with};
 use super::library::{Chosen, Library, cubins_of};
 use super::{Binary, target_named};
 use crate::info::distinct_targets;
-use crate::{AssembleOptions, Error, Input, Output, Report, Result, Selection};
+use crate::{AssembleOptions, Error, Input, Report, Result, Selection};
 
-pub(super) fn patch(input: &Input, source: &Input, options: &AssembleOptions) -> Result<Output> {
+pub(super) fn patch<'i>(
+    input: &'i Input,
+    source: &Input,
+    options: &AssembleOptions,
+) -> Result<(Patched<'i>, Vec<Report>)> {
     let binary = Binary::open(input, &Selection::default())?;
     let [mut target] = targets(options)?[..] else {
         return Err(Error::usage("a patch is assembled for one target"));
@@ -37,8 +41,8 @@ pub(super) fn patch(input: &Input, source: &Input, options: &AssembleOptions) ->
     {
         return Err(source.error("there is no kernel in it"));
     }
-    let bytes = match (binary, &programs[..]) {
-        (Binary::Cubin(cubin), [(program, _)]) => cubin.patch_in(program, &sources)?,
+    let patched = match (binary, &programs[..]) {
+        (Binary::Cubin(cubin), [(program, _)]) => cubin.patch_in(program, &sources)?.into(),
         (Binary::Cubin(_), _) => {
             return Err(source.error("it describes several cubins, and the file to patch is one"));
         }
@@ -46,7 +50,7 @@ pub(super) fn patch(input: &Input, source: &Input, options: &AssembleOptions) ->
             patch_library(&library, &sources, &programs, &mut warnings)?
         }
     };
-    Ok(Output { bytes, warnings })
+    Ok((patched, warnings))
 }
 
 /// The text of each cubin in the source, with the number of the cubin that it is meant for.
@@ -77,12 +81,12 @@ fn parts<'s>(
     Ok(parts)
 }
 
-fn patch_library(
-    library: &Library,
+fn patch_library<'i>(
+    library: &Library<'i>,
     sources: &Sources,
     programs: &[(Program, Option<usize>)],
     warnings: &mut Vec<Report>,
-) -> Result<Vec<u8>> {
+) -> Result<Patched<'i>> {
     let cubins = cubins_of(&library.all());
     let mut replacements: BTreeMap<usize, Vec<u8>> = BTreeMap::new();
     for (program, number) in programs {

@@ -6,9 +6,9 @@ use gpuasm_cubin::Cubin;
 use gpuasm_sass::syntax::{self, Operand, Paired, Statement};
 use gpuasm_sass::{File, Instruction, Register, Target};
 
-use super::library::{Chosen, cubins_of};
-use super::{Binary, cubin_error, fatbin_text, target_named};
-use crate::info::distinct_targets;
+use super::library::Chosen;
+use super::{Binary, cubin_error, known_cubins, target_named};
+
 use crate::tree::{Node, Tree, Value};
 use crate::{DisassembleOptions, Error, Input, Report, Result};
 
@@ -142,24 +142,14 @@ pub(super) fn write(
             return write_cubin(&cubin, &selection.kernels, "", out).map(|()| Vec::new());
         }
     };
-    let (known, unknown): (Vec<_>, Vec<_>) = cubins_of(&library.select(selection)?)
-        .into_iter()
-        .partition(|item| fatbin_text::is_known(item.arch()));
-    let unknown = distinct_targets(unknown.iter().map(Chosen::arch)).join(", ");
-    let left_out = format!("the instructions of {unknown} are not known");
-    match (known.is_empty(), unknown.is_empty()) {
-        (true, true) => return Err(input.error("there is no machine code in it")),
-        (true, false) => return Err(input.error(left_out)),
-        _ => {}
-    }
+    let (known, left_out) = known_cubins(&library, selection)?;
     // The JSON is sixty times the code, too much to hold until its turn comes.
     let unpack = |_: &Chosen, content: &[u8]| Ok(content.to_vec());
     library.visit(&known, unpack, |item, content| {
         let place = format!("{}: ", library.file_name(item));
         write_cubin(&library.cubin(item, &content)?, &item.kernels, &place, out)
     })?;
-    let warning = || input.warning(format_args!("{left_out}, so that code is left out"));
-    Ok(Vec::from_iter((!unknown.is_empty()).then(warning)))
+    Ok(Vec::from_iter(left_out))
 }
 
 fn write_words(

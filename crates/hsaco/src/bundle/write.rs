@@ -8,7 +8,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use gpuasm_elf::{Elf, consts};
-use gpuasm_host::{Embedding, Module};
+use gpuasm_host::{Embedding, Module, Patched};
 
 use super::{Bundle, COMPRESSED, PLAIN, SECTION, Unpacked, is_bundle, number};
 use crate::Error;
@@ -124,13 +124,13 @@ impl Bundle<'_> {
 }
 
 /// `file` with some of its `bundles` replaced, each given by its index.
-pub fn replace(
-    file: &[u8],
+pub fn replace<'f>(
+    file: &'f [u8],
     bundles: &[Bundle],
     new: &BTreeMap<usize, Vec<u8>>,
-) -> Result<Vec<u8>, Error> {
-    let mut out = file.to_vec();
-    // From the end, since a member that grows shifts those after it.
+) -> Result<Patched<'f>, Error> {
+    let mut out = Patched::new(file);
+    // From the end, as `rewrite` needs.
     for member in gpuasm_host::members(file)?.into_iter().rev() {
         let before = |offset| bundles.partition_point(|bundle| bundle.offset < offset);
         let own = before(member.start)..before(member.end);
@@ -173,7 +173,7 @@ pub fn replace(
         if all_fit {
             changed
                 .into_values()
-                .for_each(|(room, bytes)| out[room].copy_from_slice(&bytes));
+                .try_for_each(|(room, bytes)| out.replace(room, bytes))?;
             continue;
         }
         let is_inside = |section: &Range<usize>| {
@@ -198,7 +198,7 @@ pub fn replace(
                     new: None,
                 },
             });
-        EMBEDDING.rewrite(file, [member, section.clone()], modules, &mut out)?;
+        EMBEDDING.rewrite([member, section.clone()], modules, &mut out)?;
     }
     Ok(out)
 }

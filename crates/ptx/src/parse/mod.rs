@@ -27,12 +27,15 @@ const ITEM_DIRECTIVES: &[&str] = &[
     ".file", ".section", ".pragma", ".alias",
 ];
 
-/// Reads a module. An instruction with an error is left out and the rest is still read; any other
-/// error ends the reading, with no module.
-pub(crate) fn module(text: &str) -> (Option<Module>, Vec<Diagnostic>) {
+/// Reads a module and hands `take` each item, with the module to add it to. An instruction with an
+/// error is left out and the rest is still read; any other error ends the reading, with no module.
+pub(crate) fn module(
+    text: &str,
+    take: &mut dyn FnMut(&mut Module, Item),
+) -> (Option<Module>, Vec<Diagnostic>) {
     let mut parser = Parser::new(Cursor::new(text, 0));
     let module = parser
-        .module()
+        .module(take)
         .map_err(|error| parser.errors.push(error))
         .ok();
     (module, parser.errors)
@@ -69,19 +72,18 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn module(&mut self) -> Result<Module> {
+    fn module(&mut self, take: &mut dyn FnMut(&mut Module, Item)) -> Result<Module> {
         let mut module = self.cursor.header()?;
         loop {
             let at_end = self.cursor.at_end();
-            let trivia = self.cursor.trivia.drain(..);
-            module
-                .items
-                .extend(trivia.map(|it| it.map_or(Item::Blank, Item::Comment)));
+            self.cursor.trivia.pop_if(|last| at_end && last.is_none());
+            for trivia in self.cursor.trivia.drain(..) {
+                take(&mut module, trivia.map_or(Item::Blank, Item::Comment));
+            }
             if at_end {
-                module.items.pop_if(|item| *item == Item::Blank);
                 return Ok(module);
             }
-            module.items.push(self.item()?);
+            take(&mut module, self.item()?);
         }
     }
 

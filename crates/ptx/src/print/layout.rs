@@ -1,6 +1,7 @@
 //! The nodes that take several lines: modules, functions and blocks, with their comments.
 
-use std::fmt::{self, Display, Formatter};
+use std::cell::Cell;
+use std::fmt::{self, Display, Formatter, Write};
 
 use super::variable::Attributes;
 use super::{Commas, Quoted};
@@ -97,6 +98,12 @@ impl<'a, 'f> Lines<'a, 'f> {
     }
 
     fn module(&mut self, module: &Module) -> fmt::Result {
+        self.header(module)?;
+        module.items.iter().try_for_each(|item| self.item(item))?;
+        self.f.write_str("\n")
+    }
+
+    fn header(&mut self, module: &Module) -> fmt::Result {
         let mut comments = &module.comments[..];
         self.comments_after(0, &mut comments)?;
         self.line(format_args!(".version {}", module.version))?;
@@ -110,8 +117,7 @@ impl<'a, 'f> Lines<'a, 'f> {
         if let Some(bits) = module.address_size {
             self.line(format_args!(".address_size {bits}"))?;
         }
-        module.items.iter().try_for_each(|item| self.item(item))?;
-        self.f.write_str("\n")
+        Ok(())
     }
 
     fn item(&mut self, item: &Item) -> fmt::Result {
@@ -225,6 +231,41 @@ impl<'a, 'f> Lines<'a, 'f> {
             Statement::Comment(comment) => self.comment(comment),
             Statement::Blank => self.blank(),
         }
+    }
+}
+
+/// Prints a module whose items come one at a time.
+#[derive(Default)]
+pub(crate) struct ItemPrinter {
+    text: String,
+    /// That of the [`Lines`] so far.
+    is_open: Cell<bool>,
+}
+
+impl ItemPrinter {
+    pub fn item(&mut self, header: &Module, item: &Item) {
+        if self.text.is_empty() {
+            self.print(|lines| lines.header(header));
+        }
+        self.print(|lines| lines.item(item));
+    }
+
+    pub fn finish(self, header: &Module) -> String {
+        match self.text.is_empty() {
+            true => header.to_string(),
+            false => self.text + "\n",
+        }
+    }
+
+    fn print(&mut self, print: impl Fn(&mut Lines) -> fmt::Result) {
+        let is_first = self.text.is_empty();
+        let more = fmt::from_fn(|f| {
+            let mut lines = Lines::new(f);
+            (lines.is_first, lines.is_open) = (is_first, self.is_open.get());
+            print(&mut lines).map(|()| self.is_open.set(lines.is_open))
+        });
+        // Writing to a string cannot fail.
+        let _ = write!(self.text, "{more}");
     }
 }
 

@@ -7,6 +7,8 @@ mod variable;
 
 use std::fmt::{self, Display, Formatter};
 
+pub(crate) use layout::ItemPrinter;
+
 /// Items with `, ` between them.
 struct Commas<'a, T>(&'a [T]);
 
