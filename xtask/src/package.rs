@@ -98,6 +98,16 @@ impl Package {
     }
 }
 
+/// Has `apt` download the packages that it knows as `requests`, and unpacks them in an empty folder.
+pub fn unpack_debian(mut apt: Command, requests: &[&str], empty: &Path) -> Result<()> {
+    process::output(apt.current_dir(empty).arg("download").args(requests))?;
+    for archive in cache::files_in(empty)? {
+        process::output(Command::new("dpkg").arg("-x").arg(&archive).arg(empty))?;
+        fs::remove_file(archive)?;
+    }
+    Ok(())
+}
+
 /// Downloads with package lists of its own, so that the machine's sources stay as they are.
 fn unpack_non_free(pins: &[&str], into: &Path) -> Result<()> {
     let sites = process::text(Command::new("apt-get").args([
@@ -134,11 +144,7 @@ fn unpack_non_free(pins: &[&str], into: &Path) -> Result<()> {
         apt
     };
     process::output(apt().arg("update"))?;
-    process::output(apt().current_dir(into).arg("download").args(pins))?;
-    for archive in cache::files_in(into)? {
-        process::output(Command::new("dpkg").arg("-x").arg(&archive).arg(into))?;
-        fs::remove_file(archive)?;
-    }
+    unpack_debian(apt(), pins, into)?;
     pins.iter()
         .try_for_each(|pin| Ok(fs::write(into.join(pin), "")?))
 }

@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use super::corpus;
 use super::llvm::tool;
@@ -14,10 +15,54 @@ use crate::measure::median;
 use crate::{cache, process, product};
 
 pub fn run(_: &Options, gpuasm: &Path) -> Result<()> {
-    let library = corpus::cupy("cuda", "thrust")?;
     one_kernel(gpuasm)?;
-    code_objects(gpuasm, &library)?;
-    threads(gpuasm, &library)
+    for (name, library, processor) in [
+        (
+            "CuPy's generators",
+            corpus::cupy("random", "_generator_api")?,
+            "gfx1030",
+        ),
+        ("rocRAND", corpus::rocrand()?, "gfx900"),
+    ] {
+        let (_folder, object) = extracted(gpuasm, &library, processor)?;
+        heading(&format!(
+            "{name} for {processor}: {} KB",
+            fs::metadata(&object)?.len() / 1000
+        ));
+        disassembly(gpuasm, &object, 15)?;
+    }
+    code_objects(gpuasm, &corpus::cupy("cuda", "thrust")?)?;
+    threads(gpuasm, &corpus::rocsparse()?)
+}
+
+/// A folder, and in it the code object of `library` for `processor`.
+fn extracted(gpuasm: &Path, library: &Path, processor: &str) -> Result<(TempDir, PathBuf)> {
+    let folder = tempfile::tempdir()?;
+    let mut extract = Command::new(gpuasm);
+    process::output(
+        extract
+            .args(["extract", "--arch", processor, "-o"])
+            .arg(folder.path())
+            .arg(library),
+    )?;
+    let object = cache::files_in(folder.path())?
+        .pop()
+        .context("nothing was extracted")?;
+    Ok((folder, object))
+}
+
+/// `runs` is how often gpuasm runs. llvm-objdump runs a fifth as often.
+fn disassembly(gpuasm: &Path, object: &Path, runs: usize) -> Result<()> {
+    let peer = median(tool("llvm-objdump")?.arg("-d").arg(object), runs / 5)?;
+    row("llvm-objdump -d", peer, peer, None);
+    for words in ["dis", "dis --listing"] {
+        let usage = median(
+            Command::new(gpuasm).args(words.split(' ')).arg(object),
+            runs,
+        )?;
+        row(&format!("gpuasm {words}"), usage, peer, Some(15));
+    }
+    Ok(())
 }
 
 /// llvm-mc, set to make an object of `source`.
@@ -53,7 +98,7 @@ fn one_kernel(gpuasm: &Path) -> Result<()> {
 /// The time on the clock for a whole library, on one thread and on two.
 fn threads(gpuasm: &Path, library: &Path) -> Result<()> {
     heading(&format!(
-        "All of Thrust: {} MB",
+        "All of rocSPARSE: {} MB",
         fs::metadata(library)?.len() / 1_000_000
     ));
     let [one, two] = ["1", "2"].map(|threads| {
@@ -63,7 +108,7 @@ fn threads(gpuasm: &Path, library: &Path) -> Result<()> {
                 .arg("dis")
                 .arg(library)
                 .stderr(Stdio::null()),
-            5,
+            3,
         )
     });
     let (one, two) = (one?, two?);
@@ -78,7 +123,7 @@ fn threads(gpuasm: &Path, library: &Path) -> Result<()> {
 
 fn code_objects(gpuasm: &Path, library: &Path) -> Result<()> {
     for processor in ["gfx942", "gfx1201"] {
-        let folder = tempfile::tempdir()?;
+        let (folder, object) = extracted(gpuasm, library, processor)?;
         let run = |words: &str, file: &Path| {
             let mut command = Command::new(gpuasm);
             command
@@ -87,13 +132,6 @@ fn code_objects(gpuasm: &Path, library: &Path) -> Result<()> {
                 .current_dir(&folder);
             command
         };
-        process::output(&mut run(
-            &format!("extract -o . --arch {processor}"),
-            library,
-        ))?;
-        let object = cache::files_in(folder.path())?
-            .pop()
-            .context("nothing was extracted")?;
 
         // Both assemblers get the same text: the instructions, with nothing that only gpuasm reads.
         // It is streamed, because a child's peak memory starts at its parent's.
@@ -114,16 +152,7 @@ fn code_objects(gpuasm: &Path, library: &Path) -> Result<()> {
         text.flush()?;
         heading(&format!("Thrust for {processor}: {count} instructions"));
 
-        let peer = median(tool("llvm-objdump")?.arg("-d").arg(&object), 1)?;
-        row("llvm-objdump -d", peer, peer, None);
-        for words in ["dis", "dis --listing"] {
-            row(
-                &format!("gpuasm {words}"),
-                median(&mut run(words, &object), 5)?,
-                peer,
-                Some(15),
-            );
-        }
+        disassembly(gpuasm, &object, 5)?;
         let peer = median(&mut mc(processor, &source)?, 1)?;
         row("llvm-mc -filetype=obj", peer, peer, None);
         let usage = median(

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::llvm::tool;
-use crate::package::Package;
+use crate::package::{Package, unpack_debian};
 use crate::{cache, process, product};
 
 const CUPY: Package = Package::Pip {
@@ -28,18 +28,21 @@ pub fn cupy(folder: &str, module: &str) -> Result<PathBuf> {
         .with_context(|| format!("CuPy has no {module}"))
 }
 
+/// 25 MB, in 7 code objects.
+pub fn rocrand() -> Result<PathBuf> {
+    debian("librocrand1", "5.3.3-4")
+}
+
+/// 1.3 GB, in 777 code objects.
+pub fn rocsparse() -> Result<PathBuf> {
+    debian("librocsparse0", "5.3.0+dfsg-2")
+}
+
 /// The libraries to check. The quick run takes two small ones.
 pub fn libraries(quick: bool) -> Result<Vec<PathBuf>> {
-    let mut libraries = vec![
-        debian("librocrand1", "5.3.3-4")?,
-        cupy("random", "_generator_api")?,
-    ];
+    let mut libraries = vec![rocrand()?, cupy("random", "_generator_api")?];
     if !quick {
-        libraries.extend([
-            cupy("cuda", "thrust")?,
-            cupy("cuda", "cub")?,
-            debian("librocsparse0", "5.3.0+dfsg-2")?,
-        ]);
+        libraries.extend([cupy("cuda", "thrust")?, cupy("cuda", "cub")?, rocsparse()?]);
     }
     Ok(libraries)
 }
@@ -47,21 +50,12 @@ pub fn libraries(quick: bool) -> Result<Vec<PathBuf>> {
 /// The files of the Debian package that apt knows as `request`, in the cached folder `name`.
 pub fn unpacked(name: &str, request: &str) -> Result<PathBuf> {
     cache::folder(name, |empty| {
-        process::output(
-            Command::new("apt-get")
-                .current_dir(empty)
-                .args(["download", request]),
-        )?;
-        for archive in cache::files_in(empty)? {
-            process::output(Command::new("dpkg").arg("-x").arg(&archive).arg(empty))?;
-            fs::remove_file(archive)?;
-        }
-        Ok(())
+        unpack_debian(Command::new("apt-get"), &[request], empty)
     })
 }
 
 /// The library in a Debian package.
-pub fn debian(package: &str, version: &str) -> Result<PathBuf> {
+fn debian(package: &str, version: &str) -> Result<PathBuf> {
     let folder = unpacked(package, &format!("{package}={version}"))?;
     let files = cache::files_in(&folder.join("usr/lib/x86_64-linux-gnu"))?;
     files

@@ -121,7 +121,7 @@ pub fn run(quick: bool) -> Result<()> {
 
 /// Patches every function of one target of a real library.
 fn libraries(quick: bool) -> Result<()> {
-    let rocrand = corpus::debian("librocrand1", "5.3.3-4")?;
+    let rocrand = corpus::rocrand()?;
     let mut cases = vec![(rocrand.clone(), "gfx1030")];
     if !quick {
         cases.extend(["gfx803", "gfx90a:xnack+"].map(|target| (rocrand.clone(), target)));
