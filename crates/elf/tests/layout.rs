@@ -182,7 +182,7 @@ fn parts_that_overlap_many_times_over_are_damage() {
         size: file.size,
         ..section("", consts::SHT_PROGBITS, 1, b"")
     };
-    file.sections.extend(vec![whole; 5]);
+    file.sections.extend(vec![whole; 20]);
     assert!(file.damage().unwrap().contains("its sections claim"));
 
     let mut file = sample(Class::Elf64);
