@@ -10,7 +10,7 @@ use memmap2::Mmap;
 use crate::{Error, Result};
 
 /// Smaller files are read sooner than they are mapped.
-const MAP_FROM_BYTES: u64 = 1 << 20;
+const MAP_FROM_BYTES: u64 = 128 << 10;
 
 /// A binary or a source: its bytes, and a name for messages.
 pub struct Input<'a> {

@@ -9,9 +9,9 @@ use gpuasm_hsaco::{self as hsaco, CodeObject, Target};
 use gpuasm_syntax::demangle::selects;
 use gpuasm_syntax::nearest;
 
-use super::{failure, ordered, target_named};
+use super::{failure, target_named};
 
-use crate::{Input, Result, Selection};
+use crate::{Input, Result, Selection, ordered};
 
 /// How many bytes of code objects are read before their pages are given back.
 const BATCH_BYTES: usize = 4 << 20;

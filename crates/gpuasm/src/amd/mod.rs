@@ -3,7 +3,6 @@
 mod check;
 mod info;
 mod library;
-mod ordered;
 mod patch;
 mod tree;
 

@@ -43,7 +43,7 @@ impl Write for Pipe<'_> {
 }
 
 /// Has `work` write about each of `jobs` in parallel, and passes that on to `out`.
-pub(super) fn write<J>(
+pub(crate) fn write<J>(
     jobs: impl Iterator<Item = J> + Send,
     out: &mut dyn Write,
     work: impl Fn(J, &mut dyn Write) -> Result<()> + Sync,
@@ -71,7 +71,7 @@ pub(super) fn write<J>(
 /// gets what each job sends, and then what it returns.
 ///
 /// The threads are its own, since they wait for the caller, who may be one of the pool's.
-pub(super) fn run<J, T: Send>(
+pub(crate) fn run<J, T: Send>(
     jobs: impl Iterator<Item = J> + Send,
     work: impl Fn(J, &SyncSender<Result<T>>) -> Result<T> + Sync,
     mut take: impl FnMut(T) -> Result<()>,
