@@ -272,9 +272,23 @@ pub fn write(bytes: &[u8], out: &mut Vec<u8>) {
     const LINE: usize = 32;
     const SHORTEST_STRING: usize = 6;
     let is_text = |byte: &&u8| matches!(byte, b' '..=b'~' | b'\n' | b'\t');
+    let could_be_text = |byte: u8| byte.wrapping_sub(b'\t') <= b'~' - b'\t';
     let (mut rest, mut not_string_until) = (bytes, 0);
     while !rest.is_empty() {
         let done = bytes.len() - rest.len();
+        // Most lines are dwords. Counting zeros and letters would mispredict a branch or two on each.
+        if let Some(line) = rest.first_chunk::<LINE>()
+            && done.is_multiple_of(4)
+            && *line != [0; LINE]
+            && !line[..SHORTEST_STRING]
+                .iter()
+                .fold(true, |all, &byte| all & could_be_text(byte))
+        {
+            rest = &rest[write_longs(line, out)..];
+            out.push(b'\n');
+            continue;
+        }
+
         let zeros = rest.iter().take_while(|&&byte| byte == 0).count();
         let text = if done < not_string_until {
             0
@@ -325,14 +339,16 @@ fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) -> usize {
 }
 
 /// Writes up to eight dwords of `bytes` as one `.long`, and returns how many bytes that was.
+#[inline(always)]
 fn write_longs(bytes: &[u8], out: &mut Vec<u8>) -> usize {
-    let (longs, mut items) = (bytes.as_chunks().0, [[0; 12]; 8]);
-    let count = longs.len().min(items.len());
-    for index in 0..count {
-        let [a, b, c, d, e, f, g, h] = hex_digits(u32::from_le_bytes(longs[index]), b'a');
-        items[index] = [b'0', b'x', a, b, c, d, e, f, g, h, b',', b' '];
-    }
+    const ITEMS: [[u8; 12]; 8] = [*b"0x00000000, "; 8];
     out.extend_from_slice(b"  .long ");
-    out.extend_from_slice(&items.as_flattened()[..12 * count - ", ".len()]);
+    let (start, longs) = (out.len(), bytes.as_chunks().0);
+    out.extend_from_slice(ITEMS.as_flattened());
+    for (item, long) in out[start..].as_chunks_mut::<12>().0.iter_mut().zip(longs) {
+        item[2..10].copy_from_slice(&hex_digits(u32::from_le_bytes(*long), b'a'));
+    }
+    let count = longs.len().min(ITEMS.len());
+    out.truncate(start + 12 * count - ", ".len());
     4 * count
 }
