@@ -23,6 +23,8 @@ const WINDOW: usize = 16;
 /// Stands in for the bits of a window past [`MOST_BYTES`], since the wave size changes the text.
 const WAVE64: u128 = 1 << 127;
 const RUN_BYTES: usize = 1 << 13;
+/// Room that stays unused costs nothing, while a list that grows touches fresh pages twice.
+const USUAL_STENCILS: usize = 1 << 11;
 /// How many stencils of one shape an instruction is held against.
 const MOST_REFINEMENTS: usize = 4;
 
@@ -126,7 +128,7 @@ impl Stencils {
             shapes: Shapes::default(),
             ids: FxHashMap::default(),
             guesses: Guesses::default(),
-            stencils: Vec::new(),
+            stencils: Vec::with_capacity(USUAL_STENCILS),
             pieces: Pieces::default(),
             run: Box::new([0; _]),
         });
@@ -159,11 +161,14 @@ impl Stencils {
     }
 
     /// What [`find`](Self::find) gives, if that is quick to tell, as it is for a shape that was found lately.
-    #[inline]
+    #[inline(always)]
     pub fn guess(&self, code: &[u8]) -> Option<Found> {
         let bits = self.window(code)?;
+        // This size is known sooner, so the processor can start on the next instruction meanwhile.
+        let size = self.shapes.size(bits);
         let id = self.guesses.get(self.shapes.guess(bits)?);
-        self.stencil(id)?.fit(bits)
+        let found = self.stencil(id)?.fit(bits)?;
+        (found.size == size).then_some(Found { size, ..found })
     }
 
     #[inline]

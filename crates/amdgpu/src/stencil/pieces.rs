@@ -5,8 +5,8 @@ use gpuasm_amdgpu_description::Number;
 use gpuasm_syntax::data::hex_digits;
 use rustc_hash::FxHashMap;
 
-use super::WINDOW;
 use super::holes::{Filling, Hole};
+use super::{USUAL_STENCILS, WINDOW};
 use crate::constants::inline_code;
 use crate::print::Item;
 use crate::registers::{Register, aligned};
@@ -59,7 +59,7 @@ pub struct Pieces {
 impl Default for Pieces {
     fn default() -> Self {
         Self {
-            pieces: Vec::new(),
+            pieces: Vec::with_capacity(4 * USUAL_STENCILS),
             tables: vec![[[0; _]; _]],
             indices: FxHashMap::default(),
             text: Vec::new(),
@@ -88,7 +88,7 @@ fn hex(value: u32, out: &mut [u8]) -> usize {
 
 impl Pieces {
     /// Writes the text of `code` and returns its length, unless a hole has a value that it cannot write.
-    #[inline]
+    #[inline(always)]
     pub fn fill(
         &self,
         (first, end): (u32, u32),

@@ -1,10 +1,11 @@
 //! A hash that the instructions of one stencil share. It only proposes a stencil, so it need not be exact.
 
-use gpuasm_amdgpu_description::{Kind, Operand};
+use gpuasm_amdgpu_description::{Accepts, Kind, Operand};
 use rustc_hash::FxHashMap;
 
 use super::{Guesses, WAVE64, holes};
 use crate::Instruction;
+use crate::constants::LITERAL;
 
 /// What the words with the same top nine bits share.
 #[derive(Clone, Copy, Default)]
@@ -13,6 +14,13 @@ struct Group {
     opcode: u32,
     /// Where the source lies whose code may announce SDWA or DPP.
     first_source: u8,
+    /// The bytes of an instruction without that, and without a literal that a source asks for.
+    size: u8,
+    /// The sources that can: the bits that are set in the code of a literal, the lowest bit of
+    /// each, and the highest.
+    literals: u64,
+    firsts: u64,
+    lasts: u64,
 }
 
 /// What to hash of the instructions of one opcode.
@@ -46,7 +54,7 @@ impl Default for Shapes {
     fn default() -> Self {
         Self {
             groups: Box::new([Group::default(); _]),
-            opcodes: Vec::new(),
+            opcodes: Vec::with_capacity(1 << 8),
             indices: FxHashMap::default(),
             guesses: Guesses::default(),
         }
@@ -72,19 +80,28 @@ fn spread(key: u64) -> u64 {
 
 impl Shapes {
     #[inline]
+    fn group(&self, bits: u128) -> &Group {
+        &self.groups[bits as u32 as usize >> 23]
+    }
+
+    #[inline]
     fn key(&self, bits: u128) -> Option<u64> {
-        let (word, group) = (bits as u64, self.groups[bits as u32 as usize >> 23]);
-        let source = word >> group.first_source & 0x1ff;
-        let extension = if matches!(source & !0x10, 0xe9 | 0xea) {
-            source << 32
-        } else {
-            0
-        };
-        (group.opcode != 0).then_some(word & u64::from(group.opcode) | extension)
+        let (word, group) = (bits as u64, self.group(bits));
+        (group.opcode != 0).then_some(word & u64::from(group.opcode) | group.extension(word) << 32)
+    }
+
+    /// The likely size of the instruction that `bits` start with.
+    #[inline]
+    pub fn size(&self, bits: u128) -> u8 {
+        let (word, group) = (bits as u64, self.group(bits));
+        let agreeing = !(word ^ group.literals);
+        let carried = (agreeing & group.literals & !group.lasts).wrapping_add(group.firsts);
+        let has_more = (carried & agreeing & group.lasts) | group.extension(word) != 0;
+        group.size + 4 * u8::from(has_more)
     }
 
     /// The hash of the instruction that `bits` start with, if its opcode has been seen lately.
-    #[inline]
+    #[inline(always)]
     pub fn guess(&self, bits: u128) -> Option<u64> {
         let key = self.key(bits)?;
         let opcode = self
@@ -104,22 +121,69 @@ impl Shapes {
     pub fn learn(&mut self, instruction: &Instruction, bits: u128) -> Option<u64> {
         let group = &mut self.groups[bits as u32 as usize >> 23];
         if group.opcode == 0 {
-            let layouts = instruction.forms().map(|form| form.signature().layout());
-            group.opcode = layouts.fold(0, |mask, layout| {
-                mask | (layout.fixed.mask & !0x1ff | layout.opcode.mask()) as u32
-            });
-            group.first_source = match instruction.encoding().as_bytes() {
-                [b'V', b'O', b'P', b'1' | b'2' | b'C', ..] => 0,
-                [b'V', b'O', b'P', b'3', ..] => 32,
-                _ => 63,
-            };
+            *group = Group::of(instruction);
         }
+        group.add_sources(instruction);
         let (key, index) = (self.key(bits)?, self.opcodes.len().try_into().ok()?);
         self.indices.entry(key).or_insert_with(|| {
             self.opcodes.push(Opcode::of(instruction, key));
             index
         });
         self.hash(bits)
+    }
+}
+
+impl Group {
+    fn of(instruction: &Instruction) -> Self {
+        let layouts = instruction.forms().map(|form| form.signature().layout());
+        let mut group = Self {
+            opcode: layouts.fold(0, |mask, layout| {
+                mask | (layout.fixed.mask & !0x1ff | layout.opcode.mask()) as u32
+            }),
+            first_source: match instruction.encoding().as_bytes() {
+                [b'V', b'O', b'P', b'1' | b'2' | b'C', ..] => 0,
+                [b'V', b'O', b'P', b'3', ..] => 32,
+                _ => 63,
+            },
+            ..Self::default()
+        };
+        let signature = instruction.form.signature();
+        let mut operands = signature.operands();
+        group.size = match signature.layout().size {
+            _ if instruction.partner.is_none()
+                && operands.any(|operand| operand.kind == Kind::Literal) =>
+            {
+                instruction.size
+            }
+            size if group.extension(instruction.bits() as u64) != 0 => size - 4,
+            size => size,
+        };
+        group
+    }
+
+    fn add_sources(&mut self, instruction: &Instruction) {
+        for operand in instruction
+            .forms()
+            .flat_map(|form| form.signature().operands())
+        {
+            let place = |value| operand.field.place(value) as u64;
+            let (width, literal) = (operand.field.width(), place(LITERAL.into()));
+            if operand.accepts.has(Accepts::LITERAL)
+                && matches!(width, 8 | 9)
+                && literal & self.literals == 0
+            {
+                self.literals |= literal;
+                self.firsts |= place(1);
+                self.lasts |= place(1 << (width - 1));
+            }
+        }
+    }
+
+    /// The code by which the first source announces SDWA or DPP, or 0.
+    #[inline]
+    fn extension(&self, word: u64) -> u64 {
+        let source = word >> self.first_source & 0x1ff;
+        source * u64::from(matches!(source & !0x10, 0xe9 | 0xea))
     }
 }
 
@@ -172,7 +236,7 @@ impl Opcode {
         self.free |= free as u64;
     }
 
-    #[inline]
+    #[inline(always)]
     fn hash(&self, bits: u128) -> u64 {
         let word = bits as u64;
         let vectors = word & self.ninths;
