@@ -16,6 +16,7 @@
 //! ```
 
 pub mod arguments;
+pub mod build;
 mod conditions;
 mod cursor;
 pub mod data;

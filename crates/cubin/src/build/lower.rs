@@ -3,7 +3,6 @@
 use gpuasm_sass::build::{Mark, Part, keyword};
 use gpuasm_sass::{Control, Guard, Names, NumberKind, ParseError, Register, Target};
 use gpuasm_sass_hazards::StandIns;
-
 use smallvec::SmallVec;
 
 use super::operand::{Piece, Slot};

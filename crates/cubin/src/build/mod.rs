@@ -25,27 +25,16 @@ mod spelled;
 
 pub use gpuasm_sass::build::{Keyword, Mnemonic, Modifier, keyword, mnemonic, modifier};
 use gpuasm_sass::{File, Target};
+pub use gpuasm_syntax::build::{Bits, BuildError, Param};
 pub use operand::{
-    Address, Barrier, Bits, Decorate, Operand, Operands, PT, Param, Pred, RZ, Reg, RegisterOf,
-    Symbol, UPT, UPred, URZ, UReg, at, constant,
+    Address, Barrier, Decorate, Operand, Operands, PT, Pred, RZ, Reg, RegisterOf, Symbol, UPT,
+    UPred, URZ, UReg, at, constant,
 };
 pub use operation::{Operate, Operation};
 
 use crate::{Function, Item, Label, Line, NamedRegister, Program, Tag};
 use lower::Lowering;
 use operand::Slot;
-
-/// Why an instruction cannot be built.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{instruction}`: {message}{}", help.iter().map(|help| format!("; {help}")).collect::<String>())]
-pub struct BuildError {
-    /// The instruction, as it would be written.
-    pub instruction: String,
-    /// What is wrong with it.
-    pub message: String,
-    /// The nearest thing that would be right.
-    pub help: Option<String>,
-}
 
 /// The types of registers: [`Reg`], [`UReg`], [`Pred`], [`UPred`] and [`Barrier`].
 pub trait RegisterType: Copy {
@@ -231,8 +220,9 @@ impl Builder {
 
     /// Removes the line that [`seek`](Self::seek) found. Its labels go to what comes next.
     pub fn remove(&mut self) {
-        let end = self.line_end().unwrap_or(self.cursor);
-        self.function.body.drain(self.cursor.min(end)..end);
+        if let Some(end) = self.line_end() {
+            self.function.body.drain(self.cursor..end);
+        }
     }
 
     /// The function, to be put into a [`Program`].

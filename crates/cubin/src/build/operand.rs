@@ -4,9 +4,9 @@ use std::ops::{Add, Neg, Not};
 
 use gpuasm_sass::build::{Keyword, Mark, Modifier, Part, keyword};
 use gpuasm_sass::{File, Register};
-
 use smallvec::SmallVec;
 
+use super::{Bits, Param};
 use crate::Label;
 
 /// A register of the file numbered `FILE`: a fixed one, or a part of a named one.
@@ -63,27 +63,6 @@ impl<const FILE: usize> RegisterOf<FILE> {
         })
     }
 }
-
-/// A kernel parameter. As an operand it is its slot in the constant bank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Param {
-    pub(super) index: usize,
-    pub(super) offset: u32,
-}
-
-impl Param {
-    /// The slot `bytes` further into the parameter.
-    pub fn offset(self, bytes: u32) -> Self {
-        Self {
-            offset: self.offset.saturating_add(bytes),
-            ..self
-        }
-    }
-}
-
-/// The exact bits of an immediate, such as a NaN or a float that a `MOV` loads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Bits(pub u64);
 
 /// An address that the linker or the driver fills in.
 #[derive(Clone, Debug, PartialEq, Eq)]

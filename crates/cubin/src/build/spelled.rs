@@ -22,11 +22,7 @@ fn read<T>(
         Ok(_) => Err("there is more here than was asked for".into()),
         Err(error) => Err(error.message.clone()),
     };
-    converted.map_err(|message| BuildError {
-        instruction: text.into(),
-        message,
-        help: None,
-    })
+    converted.map_err(|message| BuildError::new(text, message))
 }
 
 fn modifier(name: &str) -> Result<Modifier, String> {

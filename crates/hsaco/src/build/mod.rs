@@ -31,7 +31,8 @@ mod spell;
 use gpuasm_amdgpu::chips::GFX125;
 pub use gpuasm_amdgpu::words::{Mnemonic, Modifier, mnemonic, modifier};
 use gpuasm_amdgpu::{File, NamedRegister, Target};
-use gpuasm_syntax::{Diagnostic, Symbols};
+use gpuasm_syntax::Symbols;
+pub use gpuasm_syntax::build::{Bits, BuildError, Param};
 pub use operand::*;
 pub use operation::{Operate, Operation, Setting, SettingValue, WithValue};
 pub use program::{Function, Item, Label, Line, Program};
@@ -39,35 +40,6 @@ pub use register::*;
 use spell::Speller;
 
 use crate::frame::Passing;
-
-/// Why an instruction cannot be built.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{instruction}`: {message}{}", help.iter().map(|help| format!("; {help}")).collect::<String>())]
-pub struct BuildError {
-    /// The instruction or the declaration, as it would be written.
-    pub instruction: String,
-    /// What is wrong with it.
-    pub message: String,
-    /// The nearest thing that would be right.
-    pub help: Option<String>,
-}
-
-impl BuildError {
-    fn new(instruction: &str, message: impl Into<String>) -> Self {
-        Self {
-            instruction: instruction.into(),
-            message: message.into(),
-            help: None,
-        }
-    }
-
-    fn diagnosed(instruction: &str, error: &Diagnostic) -> Self {
-        Self {
-            help: error.help().map(Into::into),
-            ..Self::new(instruction, error.message())
-        }
-    }
-}
 
 /// Adds instructions to one function, at its end or before any of its lines.
 ///

@@ -3,7 +3,7 @@
 use std::ops::Neg;
 
 use super::register::Slot;
-use super::{Label, RegisterOf};
+use super::{Bits, Label, Param, RegisterOf};
 
 /// An operand that is a word, such as a register with a purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,27 +29,6 @@ keywords! {
     SRC_PRIVATE_BASE "src_private_base" SRC_PRIVATE_LIMIT "src_private_limit"
     FLAT_SCRATCH "flat_scratch" FLAT_SCRATCH_LO "flat_scratch_lo" FLAT_SCRATCH_HI "flat_scratch_hi"
 }
-
-/// A kernel parameter. As an operand it is its offset from [`KERNARG`](super::KERNARG).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Param {
-    pub(super) index: usize,
-    pub(super) offset: u32,
-}
-
-impl Param {
-    /// The place `bytes` further into the parameter.
-    pub fn offset(self, bytes: u32) -> Self {
-        Self {
-            offset: self.offset.saturating_add(bytes),
-            ..self
-        }
-    }
-}
-
-/// The exact bits of a constant, such as a NaN or two halves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Bits(pub u64);
 
 /// The distance to a variable or a function, for the two additions that follow `s_getpc_b64`.
 #[derive(Clone, Debug, PartialEq, Eq)]
