@@ -167,6 +167,16 @@ fn mistakes_are_named() {
 }
 
 #[test]
+fn the_gaps_between_variables_count_towards_the_limit() {
+    let variable = |name| format!(".variable {name}, global, align=0x1000000\n.byte 1\n.end\n");
+    let variables: String = (0..66).map(|index| variable(format!("v{index}"))).collect();
+    assert_refused(
+        &(source("sm_90", "") + &variables),
+        "pass the limit of 1 GiB",
+    );
+}
+
+#[test]
 fn the_examples_assemble_with_no_finding() {
     let later = ["sm_70", "sm_75", "sm_80", "sm_90", "sm_100", "sm_120"];
     for (name, targets) in [

@@ -12,20 +12,12 @@ pub fn walk(
     visitor: &mut impl Visitor,
 ) -> Option<()> {
     let original = data.to_vec();
-    let mut reader = Reader {
-        bytes: &original,
-        at: 0,
-    };
+    let mut reader = Reader::new(&original);
     let address_size = class.word_size() as usize;
     // ptxas writes each common entry right before the description that uses it.
     let mut code_unit = 0;
     while reader.at < original.len() {
-        let (offset_size, end) = reader.unit()?;
-        let mut entry = Reader {
-            bytes: &original[..end],
-            at: reader.at,
-        };
-        reader.at = end;
+        let (offset_size, mut entry) = reader.unit()?;
         let Some(id) = entry.take(offset_size as u64) else {
             continue;
         };

@@ -44,10 +44,7 @@ fn header<'a>(reader: &mut Reader<'a>, offset_size: usize) -> Option<Header<'a>>
     let version = reader.number(2)?;
     reader.take(if version >= 5 { 2 } else { 0 })?;
     let length = reader.number(offset_size)?;
-    let mut reader = Reader {
-        bytes: reader.take(length)?,
-        at: 0,
-    };
+    let mut reader = Reader::new(reader.take(length)?);
     let code_unit = reader.number(1)?;
     reader.take(if version >= 4 { 2 } else { 1 })?;
     let (line_base, line_range) = (
@@ -81,16 +78,12 @@ pub fn walk(
     visitor: &mut impl Visitor,
 ) -> Option<Rewritten> {
     let mut out = Rewritten::default();
-    let mut units = Reader { bytes: data, at: 0 };
+    let mut units = Reader::new(data);
     while units.at < data.len() {
         let start = units.at;
         out.units.push(start as u64);
-        let (offset_size, end) = units.unit()?;
-        let contents = out.data.len() + units.at - start;
-        let mut reader = Reader {
-            bytes: &data[..end],
-            at: units.at,
-        };
+        let (offset_size, mut reader) = units.unit()?;
+        let contents = out.data.len() + reader.at - start;
         let mut header = header(&mut reader, offset_size)?;
         if !is_source {
             header.files.clear();
@@ -104,7 +97,6 @@ pub fn walk(
             offset_size,
             length as u64,
         )?;
-        units.at = end;
     }
     Some(out)
 }

@@ -187,10 +187,7 @@ fn register_ranges(data: &mut [u8], symbols: &[Symbol], visitor: &mut impl Visit
         .map(|symbol| (symbol.name, symbol))
         .collect();
     let original = data.to_vec();
-    let mut reader = Reader {
-        bytes: &original,
-        at: 0,
-    };
+    let mut reader = Reader::new(&original);
     while reader.at < original.len() {
         let function = functions.get(reader.string()?);
         for _ in 0..reader.number(4)? {
@@ -230,6 +227,10 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, at: 0 }
+    }
+
     fn take(&mut self, size: u64) -> Option<&'a [u8]> {
         let bytes = self
             .bytes
@@ -281,14 +282,16 @@ impl<'a> Reader<'a> {
         Some((value as i64) << unused >> unused)
     }
 
-    /// The length that starts a unit: returns the size of offsets in the unit, and its end.
-    fn unit(&mut self) -> Option<(usize, usize)> {
+    /// Passes a unit that starts with its length. Returns the size of offsets in it, and a reader of the rest of it.
+    fn unit(&mut self) -> Option<(usize, Self)> {
         let (size, length) = match self.number(4)? {
             0xffff_ffff => (8, self.number(8)?),
             length => (4, length),
         };
-        let end = self.at.checked_add(usize::try_from(length).ok()?)?;
-        (end <= self.bytes.len()).then_some((size, end))
+        let at = self.at;
+        self.take(length)?;
+        let bytes = &self.bytes[..self.at];
+        Some((size, Self { bytes, at }))
     }
 }
 

@@ -8,17 +8,9 @@ const STMT_LIST: u64 = 0x10;
 /// Points each unit at the new place of its line table.
 pub fn follow_lines(data: &mut [u8], abbreviations: &[u8], lines: &Rewritten) -> Option<()> {
     let original = data.to_vec();
-    let mut units = Reader {
-        bytes: &original,
-        at: 0,
-    };
+    let mut units = Reader::new(&original);
     while units.at < original.len() {
-        let (offset_size, end) = units.unit()?;
-        let mut unit = Reader {
-            bytes: &original[..end],
-            at: units.at,
-        };
-        units.at = end;
+        let (offset_size, mut unit) = units.unit()?;
         unit.number(2).filter(|version| (2..=4).contains(version))?;
         let mut layout = Reader {
             bytes: abbreviations,

@@ -3,6 +3,7 @@
 use gpuasm_elf::consts;
 use gpuasm_sass::Target;
 use gpuasm_syntax::{Diagnostic, Result};
+use rustc_hash::FxHashSet;
 
 use super::calls::Budget;
 use super::editor::Editor;
@@ -42,15 +43,11 @@ fn usual(sm: u32, function: &Function, registers: u32) -> Vec<Attribute> {
             let most = launch::max_registers_in_block(sm, block_size(function));
             list.push(Attribute::new(id::MAXREG_COUNT, [most.max(registers)]));
         }
-        list.extend(
-            (30..70)
-                .contains(&sm)
-                .then_some(
-                    [id::S2RCTAID_INSTR_OFFSETS, id::EXIT_INSTR_OFFSETS].map(Attribute::derived),
-                )
-                .into_iter()
-                .flatten(),
-        );
+        if (30..70).contains(&sm) {
+            list.extend(
+                [id::S2RCTAID_INSTR_OFFSETS, id::EXIT_INSTR_OFFSETS].map(Attribute::derived),
+            );
+        }
     }
     list.extend((sm >= 100).then(|| Attribute::new(id::VRC_CTA_INIT_COUNT, [0])));
     list
@@ -218,30 +215,37 @@ fn gather(editor: &Editor, unit: &Unit, budget: Budget) -> Result<List> {
     if function.original.is_some() {
         list.raise(id::MAXREG_COUNT, budget.registers.unwrap_or(0));
     }
+    list_externs(editor, unit, &mut list)?;
+    Ok(list)
+}
+
+/// Lists the functions that the code names and the file does not define.
+fn list_externs(editor: &Editor, unit: &Unit, list: &mut List) -> Result<()> {
+    let mut names = Vec::new();
     for &(_, span, ref tag) in &unit.encoded.tags {
-        let Tag::Relocation(
-            relocation @ crate::Relocation {
-                symbol: SymbolRef::Name(name),
-                ..
-            },
-        ) = tag
-        else {
-            continue;
-        };
-        let symbol = editor.symbols[editor.symbol(&relocation.symbol, span)?];
-        if symbol.kind == consts::STT_FUNC && symbol.section == consts::SHN_UNDEF {
-            list.require(Attribute::new(id::EXTERNS, []));
-            let externs = list
-                .find(id::EXTERNS)
-                .and_then(|externs| externs.values.as_mut());
-            let value = Value::Symbol(name.clone());
-            externs
-                .filter(|externs| !externs.contains(&value))
-                .into_iter()
-                .for_each(|externs| externs.push(value.clone()));
+        if let Tag::Relocation(relocation) = tag
+            && let SymbolRef::Name(name) = &relocation.symbol
+        {
+            let symbol = editor.symbols[editor.symbol(&relocation.symbol, span)?];
+            let is_extern = symbol.kind == consts::STT_FUNC && symbol.section == consts::SHN_UNDEF;
+            names.extend(is_extern.then_some(name));
         }
     }
-    Ok(list)
+    if names.is_empty() {
+        return Ok(());
+    }
+    list.require(Attribute::new(id::EXTERNS, []));
+    if let Some(externs) = list.find(id::EXTERNS).and_then(|own| own.values.as_mut()) {
+        let listed = externs.iter().filter_map(|value| match value {
+            Value::Symbol(name) => Some(name),
+            _ => None,
+        });
+        let mut listed: FxHashSet<_> = listed.collect();
+        names.retain(|&name| listed.insert(name));
+        let new: Vec<_> = names.into_iter().cloned().map(Value::Symbol).collect();
+        externs.extend(new);
+    }
+    Ok(())
 }
 
 pub(super) fn records(
@@ -357,7 +361,13 @@ fn derive(editor: &Editor, unit: &Unit, id: u8) -> Result<Vec<u32>> {
                         let list = LISTS
                             .iter()
                             .find(|list| list.id == *attribute && list.tag_values() == noted.len());
-                        let list = list.ok_or_else(|| Diagnostic::error(span, format!("attribute {attribute:#x} is not a list of instructions with {} values", noted.len())))?;
+                        let Some(list) = list else {
+                            let count = noted.len();
+                            let message = format!(
+                                "attribute {attribute:#x} is not a list of instructions with {count} values"
+                            );
+                            return Err(Diagnostic::error(span, message));
+                        };
                         if list.id == id {
                             values.extend(
                                 list.prefix

@@ -300,14 +300,20 @@ fn call_graph(
         entries.splice(end_of_calls..end_of_calls, added);
         editor.set(section, word_bytes(entries));
     }
-    // A call through an address can reach any function of its prototype.
-    for &(caller, prototype) in &indirect {
-        calls.extend(
-            taken
-                .iter()
-                .filter(|callee| callee.1 == prototype)
-                .map(|callee| (caller, callee.0)),
-        );
-    }
+    // A call through an address can reach any function of its prototype. Such calls meet in a node
+    // that is no symbol, so that the pairs grow no faster than the lists.
+    let prototypes = |list: &[(usize, u32)]| FxHashSet::from_iter(list.iter().map(|entry| entry.1));
+    let shared = &prototypes(&taken) & &prototypes(&indirect);
+    let meeting = |prototype: u32| shared.contains(&prototype).then_some(!(prototype as usize));
+    calls.extend(
+        indirect
+            .iter()
+            .filter_map(|&(caller, prototype)| Some((caller, meeting(prototype)?))),
+    );
+    calls.extend(
+        taken
+            .iter()
+            .filter_map(|&(callee, prototype)| Some((meeting(prototype)?, callee))),
+    );
     Ok(calls.into_iter().collect())
 }

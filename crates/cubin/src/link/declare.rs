@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use gpuasm_elf::{Section, Symbol, consts};
-use gpuasm_syntax::{Diagnostic, Result};
+use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
+use gpuasm_syntax::{Diagnostic, Result, Span};
 
 use super::editor::{Editor, info_link};
 use super::{Unit, dynamic_shared_symbol, install, shared_symbol};
@@ -69,6 +70,15 @@ pub(super) fn missing(editor: &mut Editor, program: &Program, units: &mut [Unit]
         .iter()
         .map(|variable| place(editor, variable, program.constant_bank, &mut homes))
         .collect::<Result<Vec<_>>>()?;
+    // Only now is it known that the values fit.
+    for (variable, &(section, start)) in program.variables.iter().zip(&places) {
+        if let Some(bytes) = &variable.bytes
+            && let Some(data) = &mut editor.elf.sections[section].data
+        {
+            data.to_mut().resize(start as usize, 0);
+            data.to_mut().extend(bytes);
+        }
+    }
     if is_new_file {
         editor.elf.sections[editor.symbol_table].info = editor.symbols.len() as u32;
     }
@@ -146,7 +156,7 @@ fn define<'b>(
     editor: &mut Editor<'b>,
     name: &[u8],
     symbol: Symbol<'b>,
-    span: gpuasm_syntax::Span,
+    span: Span,
 ) -> Result<usize> {
     if name.is_empty() || editor.find_symbol(name).is_some() {
         return Err(Diagnostic::error(
@@ -257,7 +267,7 @@ fn sections(editor: &mut Editor, unit: &mut Unit) -> Result<()> {
     Ok(())
 }
 
-/// Appends a variable to its section. Returns that section and the offset in it. `homes` remembers
+/// Finds room for a variable at the end of its section. Returns that section and the offset in it. `homes` remembers
 /// the sections of constants, of globals with a value, and of globals without.
 fn place(
     editor: &mut Editor,
@@ -306,18 +316,14 @@ fn place(
             index
         }
     };
-    homes[home] = Some(index);
+    let is_first = homes[home].replace(index).is_none();
     editor.is_reshaped = true;
     let section = &mut editor.elf.sections[index];
     let align = u64::from(variable.align.max(1));
     section.align = section.align.max(align);
-    let start = section
-        .data
-        .as_ref()
-        .map_or(section.size, |data| data.len() as u64)
-        .saturating_add(align - 1)
-        / align
-        * align;
+    let stored = section.data.as_ref().filter(|_| is_first);
+    let end = stored.map_or(section.size, |data| data.len() as u64);
+    let start = end.saturating_add(align - 1) / align * align;
     section.size = start.saturating_add(bytes.len() as u64);
     if variable.space == Space::Constant && section.size > launch::BANK_SIZE.into() {
         return Err(Diagnostic::error(
@@ -325,10 +331,13 @@ fn place(
             "the constant variables pass the limit of 64 KiB",
         ));
     }
-    if let Some(data) = &mut section.data {
-        data.to_mut().resize(start as usize, 0);
-        data.to_mut().extend(bytes);
+    if section.data.is_some() && section.size > MAX_OUTPUT_BYTES as u64 {
+        return Err(Diagnostic::error(
+            variable.span,
+            "the output would pass the limit of 1 GiB",
+        ));
     }
+
     Ok((index, start))
 }
 

@@ -1,15 +1,18 @@
 //! Fills the sections of one function.
 
+use std::cell::LazyCell;
+
 use gpuasm_elf::{Relocation, consts};
 use gpuasm_sass::{NumberKind, Target};
 use gpuasm_syntax::{Diagnostic, Result};
 
 use super::calls::Budget;
+use super::declare::bank_name;
 use super::editor::Editor;
 use super::{Unit, attributes, error};
 use crate::format::attribute::{self, id};
 use crate::format::index::{BARRIER_MASK, BARRIER_SHIFT, SYMBOL_BITS};
-use crate::format::{is_relocations, launch};
+use crate::format::launch;
 use crate::layout::first_word;
 use crate::{Addend, Tag, Variable, trace};
 
@@ -89,18 +92,16 @@ pub fn counts(editor: &mut Editor, symbol: usize, code: usize, budget: Budget, i
 fn require_banks(editor: &Editor, unit: &Unit) -> Result<()> {
     let sm = editor.target.sm();
     let of_file = [launch::variable_bank(sm), launch::address_bank(sm)].map(i64::from);
+    let lacked = of_file.map(|bank| {
+        LazyCell::new(move || editor.elf.section_named(bank_name(bank as u32)).is_none())
+    });
     let words = unit.encoded.layout.words(&unit.encoded.code);
     for instruction in words.filter_map(|word| editor.target.decode(word)) {
         let Some(bank) = trace::number(&instruction, NumberKind::Bank).map(|bank| bank.value)
         else {
             continue;
         };
-        if of_file.contains(&bank)
-            && editor
-                .elf
-                .section_named(format!(".nv.constant{bank}"))
-                .is_none()
-        {
+        if (0..of_file.len()).any(|index| of_file[index] == bank && *lacked[index]) {
             let error = Diagnostic::error(
                 unit.function.span,
                 format!(
@@ -326,7 +327,7 @@ pub fn data_relocations(
     start: u64,
 ) -> Result<()> {
     let is_its_table = |table: &gpuasm_elf::Section| {
-        is_relocations(table) && table.kind == consts::SHT_RELA && table.info as usize == section
+        table.kind == consts::SHT_RELA && table.info as usize == section
     };
     let table = editor
         .elf

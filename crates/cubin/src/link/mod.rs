@@ -17,7 +17,6 @@ mod skeleton;
 use std::borrow::Cow;
 
 use gpuasm_elf::{Elf, consts};
-
 use gpuasm_syntax::{Diagnostic, Result, Span};
 use rustc_hash::FxHashMap;
 
