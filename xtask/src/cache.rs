@@ -52,6 +52,12 @@ pub fn file(name: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<PathBu
     Ok(path)
 }
 
+/// The text that `make` supplies, which is kept compressed as the cached file `name`.
+pub fn text(name: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<String> {
+    let path = file(name, || Ok(zstd::encode_all(&make()?[..], 3)?))?;
+    Ok(String::from_utf8_lossy(&zstd::decode_all(File::open(path)?)?).into())
+}
+
 /// A name for what is derived from `inputs`. It changes when they do.
 pub fn key(inputs: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 
 use crate::corpus::Cubin;
+use crate::nvidia::OLDEST_FOR_NVCC;
 use crate::{cache, nvidia, process, product};
 
 /// A name, nvcc's flag and ptxas's.
@@ -20,8 +21,6 @@ const BUILDS: [Build; 4] = [
     ("relocatable", "-rdc=true", "-c"),
 ];
 
-/// The oldest target that the pinned nvcc knows.
-const OLDEST_FOR_NVCC: u32 = 75;
 /// The kernels that use nothing that Kepler lacks.
 const PORTABLE: [&str; 3] = ["addresses.cu", "control.cu", "saxpy.cu"];
 

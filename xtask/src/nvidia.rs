@@ -9,6 +9,10 @@ use crate::package::Package;
 
 /// The number to pass where the target does not matter, to get the newest tools.
 pub const NEWEST: u32 = u32::MAX;
+/// The oldest target that a pinned nvdisasm, cuobjdump or ptxas knows.
+pub const OLDEST: u32 = 35;
+/// The oldest target that the pinned nvcc knows.
+pub const OLDEST_FOR_NVCC: u32 = 75;
 
 const CUDA_13: Package = Package::Pip {
     folder: "cuda-13.5",

@@ -1,14 +1,14 @@
 //! `dis --listing` prints every instruction as cuobjdump does.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::{Options, show};
 use crate::corpus::Cubin;
-use crate::learn::generation::Generation;
+
 use crate::{cache, nvidia, process, product};
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ struct Outcome {
 pub fn run(options: &Options) -> Result<()> {
     let mut failed = 0;
     for (name, mut cubins) in options.cubins(if options.quick { 1.0 } else { 6.0 })? {
-        cubins.retain(|cubin| cubin.sm >= Generation::OLDEST);
+        cubins.retain(|cubin| cubin.sm >= nvidia::OLDEST);
         product::command()?;
         let outcomes: Vec<_> = cubins.par_iter().map(compare).collect();
         let (mut total, mut identical) = (Outcome::default(), 0);
@@ -59,11 +59,9 @@ pub fn run(options: &Options) -> Result<()> {
 pub(super) fn vendor_listing(cubin: &Cubin) -> Result<String> {
     let mut cuobjdump = nvidia::command("cuobjdump", cubin.sm)?;
     let key = cache::key((fs::read(&cubin.path)?, cuobjdump.get_program()));
-    let path = cache::file(&format!("listings/{key}.zst"), || {
-        let listing = process::output(cuobjdump.arg("-sass").arg(&cubin.path))?;
-        Ok(zstd::encode_all(&listing[..], 3)?)
-    })?;
-    Ok(String::from_utf8(zstd::decode_all(File::open(path)?)?)?)
+    cache::text(&format!("listings/{key}.zst"), || {
+        process::output(cuobjdump.arg("-sass").arg(&cubin.path))
+    })
 }
 
 fn compare(cubin: &Cubin) -> Result<Outcome> {

@@ -98,11 +98,16 @@ impl Options {
             ));
         }
         for (_, cubins) in &mut sets {
-            cubins.retain(|cubin| self.sm.is_none_or(|sm| sm == cubin.sm));
+            cubins.retain(|cubin| self.takes(cubin.sm));
         }
         sets.retain(|(_, cubins)| !cubins.is_empty());
         ensure!(!sets.is_empty(), "there is no cubin to check");
         Ok(sets)
+    }
+
+    /// Whether `--sm` leaves this target in.
+    pub fn takes(&self, sm: u32) -> bool {
+        self.sm.is_none_or(|chosen| chosen == sm)
     }
 
     /// The libraries to check. The quick run leaves out the 500 MB of cuBLASLt.

@@ -48,7 +48,7 @@ pub fn run(options: &Options) -> Result<()> {
             sm: nvidia::sm_number(arch)?,
             folder: tempfile::tempdir()?,
         };
-        if options.sm.is_some_and(|sm| sm != target.sm) {
+        if !options.takes(target.sm) {
             return Ok(false);
         }
         target.signatures(64).context("signatures")?;

@@ -1,6 +1,6 @@
 //! Every line of the vendor's listings parses with no target named, and prints back the same.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -13,9 +13,6 @@ use super::listing::vendor_listing;
 use super::{Options, sample};
 use crate::corpus::Cubin;
 use crate::{cache, kernels, nvidia, process, product};
-
-/// No tool that can be had lists older code.
-const OLDEST_LISTED: u32 = 35;
 
 pub fn run(options: &Options) -> Result<()> {
     let mut failed = false;
@@ -33,10 +30,10 @@ pub fn run(options: &Options) -> Result<()> {
         sets.push((library.name, library.cubins()?));
     }
     for (name, mut cubins) in sets {
-        cubins.retain(|cubin| options.sm.is_none_or(|sm| sm == cubin.sm));
+        cubins.retain(|cubin| options.takes(cubin.sm));
         let listed: Vec<_> = cubins
             .iter()
-            .filter(|cubin| cubin.sm >= OLDEST_LISTED)
+            .filter(|cubin| cubin.sm >= nvidia::OLDEST)
             .cloned()
             .collect();
         let some = sample(listed, (megabytes * 1e6) as u64, false)?;
@@ -67,11 +64,9 @@ pub fn run(options: &Options) -> Result<()> {
 fn nvdisasm(cubin: &Cubin) -> Result<String> {
     let mut nvdisasm = nvidia::command("nvdisasm", cubin.sm)?;
     let key = cache::key((fs::read(&cubin.path)?, nvdisasm.get_program()));
-    let path = cache::file(&format!("listings/{key}.zst"), || {
-        let listing = process::output(nvdisasm.arg("--print-line-info").arg(&cubin.path))?;
-        Ok(zstd::encode_all(&listing[..], 3)?)
-    })?;
-    Ok(String::from_utf8_lossy(&zstd::decode_all(File::open(path)?)?).into())
+    cache::text(&format!("listings/{key}.zst"), || {
+        process::output(nvdisasm.arg("--print-line-info").arg(&cubin.path))
+    })
 }
 
 fn own(cubin: &Cubin) -> Result<String> {

@@ -42,9 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
     for architecture in gpuasm_sass_engine::description::Architecture::list(&list) {
         let is_chosen = |target: &str| {
             (!options.quick || QUICK_TARGETS.contains(&target))
-                && options
-                    .sm
-                    .is_none_or(|sm| nvidia::sm_number(target).is_ok_and(|own| own == sm))
+                && nvidia::sm_number(target).is_ok_and(|sm| options.takes(sm))
         };
         let targets: Vec<&str> = architecture
             .targets
@@ -54,7 +52,7 @@ pub fn run(options: &Options) -> Result<()> {
             .collect();
         let sm = nvidia::sm_number(architecture.name())?;
         let generation = Generation::of(sm);
-        if targets.is_empty() || sm < Generation::OLDEST {
+        if targets.is_empty() || sm < nvidia::OLDEST {
             continue;
         }
         let mut compiler = Compiler::default();

@@ -13,11 +13,16 @@ const MODULE_BYTES: std::ops::Range<u64> = 8 << 10..320 << 10;
 /// One module in this many is kept from the model, to test it.
 const HELD_OUT: usize = 4;
 
+/// The target of this number that has the most instructions.
+fn richest(sm: u32) -> String {
+    format!("sm_{sm}{}", if sm >= 90 { "a" } else { "" })
+}
+
 /// The cubin of `ptx` for `sm`, less the lines that ptxas refuses there.
 fn compile(ptx: &str, sm: u32) -> Result<PathBuf> {
     let mut ptxas = nvidia::command("ptxas", sm)?;
     let key = cache::key((ptx, ptxas.get_program()));
-    let arch = format!("sm_{sm}{}", if sm >= 90 { "a" } else { "" });
+    let arch = richest(sm);
     let version = if sm < 75 || sm == 101 { "8.8" } else { "9.5" };
     cache::file(&format!("probes/{key}.sm_{sm}.cubin"), || {
         let retarget = |line: &str| match line.split(' ').next() {
@@ -56,9 +61,8 @@ fn compile(ptx: &str, sm: u32) -> Result<PathBuf> {
 /// The probes and `tests/kernels`.
 pub fn own(sm: u32) -> Result<Vec<PathBuf>> {
     let mut cubins = vec![compile(&super::probes::ptx(sm)?, sm)?];
-    if sm >= 75 && sm != 101 {
-        let arch = format!("sm_{sm}{}", if sm >= 90 { "a" } else { "" });
-        let compiled = kernels::for_targets(&[&arch], true)?;
+    if sm >= nvidia::OLDEST_FOR_NVCC && sm != 101 {
+        let compiled = kernels::for_targets(&[&richest(sm)], true)?;
         cubins.extend(compiled.into_iter().map(|cubin| cubin.path));
         return Ok(cubins);
     }

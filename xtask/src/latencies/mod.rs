@@ -65,7 +65,10 @@ pub fn conformance(options: &conformance::Options) -> Result<()> {
     command.args(cubins.map(|cubin| &cubin.path));
     // No stride is applied to what follows.
     command.arg("--");
-    for sm in WITHOUT_CUBLAS.into_iter().filter(|_| !options.quick) {
+    for sm in WITHOUT_CUBLAS
+        .into_iter()
+        .filter(|&sm| !options.quick && options.takes(sm))
+    {
         command.args(compiled::library(sm, true)?);
     }
     ensure!(command.status()?.success(), "a figure falls short");

@@ -94,9 +94,6 @@ static VOLTA: LazyLock<Generation> = LazyLock::new(|| Generation {
 });
 
 impl Generation {
-    /// The first target that a pinned nvdisasm knows.
-    pub const OLDEST: u32 = 35;
-
     /// The generation of a target's number.
     pub fn of(sm: u32) -> &'static Self {
         match sm {

@@ -32,7 +32,6 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use gpuasm_sass_engine::description::{self, Architecture, Description};
 
-use generation::Generation;
 use prober::Prober;
 use real::RealCode;
 
@@ -70,7 +69,7 @@ pub fn learn(target: &str) -> Result<()> {
         .find(|architecture| architecture.targets.contains(&target))
         .with_context(|| format!("add {target} to targets.txt first"))?;
     ensure!(
-        crate::nvidia::sm_number(target)? >= Generation::OLDEST,
+        crate::nvidia::sm_number(target)? >= crate::nvidia::OLDEST,
         "no nvdisasm knows {target}: its description is kept by hand"
     );
     let parent = architecture.parent.map(load).transpose()?;

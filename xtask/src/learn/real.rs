@@ -14,10 +14,8 @@ use object::{Object, ObjectSection, SectionKind};
 use super::bit;
 use super::generation::Generation;
 use super::synonyms::Uses;
+use crate::nvidia::OLDEST_FOR_NVCC;
 use crate::{cache, corpus, kernels, nvidia, product};
-
-/// The first target of the pinned nvcc.
-const OLDEST_NVCC: u32 = 75;
 
 /// Every word in the code of a cubin.
 pub fn words_of(path: &Path, framing: Framing) -> Result<Vec<u128>> {
@@ -43,7 +41,7 @@ pub fn cubins(targets: &[&str]) -> Result<Vec<PathBuf>> {
     for &sm in &numbers {
         paths.extend(corpus::cubins(sm)?);
     }
-    if numbers.first() < Some(&OLDEST_NVCC) {
+    if numbers.first() < Some(&OLDEST_FOR_NVCC) {
         paths.extend(through_ptx(targets[0])?);
     } else {
         let richest = targets
@@ -70,7 +68,7 @@ fn through_ptx(target: &str) -> Result<Vec<PathBuf>> {
     for source in cache::files_in(&product::root().join("tests/kernels"))? {
         let Ok(ptx) = kernels::nvcc(
             &source,
-            &["-ptx", "-arch", &format!("compute_{OLDEST_NVCC}")],
+            &["-ptx", "-arch", &format!("compute_{OLDEST_FOR_NVCC}")],
             "kernel.ptx",
         ) else {
             continue;

@@ -20,8 +20,6 @@ use crate::{cache, nops, nvidia, process, product};
 
 /// The share of library kernels that must be editable.
 const EDITABLE: f64 = 0.999;
-/// The oldest target that a pinned nvdisasm reads.
-const OLDEST_READ_BACK: u32 = 35;
 
 pub fn run(options: &Options) -> Result<()> {
     let mut failed = 0;
@@ -52,7 +50,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     for (name, mut cubins) in options.cubins(if options.quick { 0.2 } else { 2.0 })? {
         cubins.retain(|cubin| {
-            cubin.sm >= OLDEST_READ_BACK
+            cubin.sm >= nvidia::OLDEST
                 && fs::read(&cubin.path)
                     .map_or(true, |bytes| has_section(&bytes, ".text.").unwrap_or(true))
         });
@@ -131,13 +129,9 @@ fn edit(cubin: &Cubin) -> Result<Edit> {
 fn vendor(tool: &str, flag: &str, sm: u32, path: &Path) -> Result<String> {
     let mut command = nvidia::command(tool, sm)?;
     let key = cache::key((fs::read(path)?, command.get_program(), flag));
-    let kept = cache::file(&format!("readings/{key}.zst"), || {
-        Ok(zstd::encode_all(
-            &process::output(command.arg(flag).arg(path))?[..],
-            3,
-        )?)
-    })?;
-    Ok(String::from_utf8_lossy(&zstd::decode_all(fs::File::open(kept)?)?).into())
+    cache::text(&format!("readings/{key}.zst"), || {
+        process::output(command.arg(flag).arg(path))
+    })
 }
 
 /// Returns how many addresses were compared.
