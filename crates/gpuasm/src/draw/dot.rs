@@ -1,5 +1,6 @@
 //! Graphviz DOT.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use gpuasm_flow::EdgeKind;
@@ -7,10 +8,14 @@ use gpuasm_flow::EdgeKind;
 use super::Picture;
 
 /// Text for a quoted string, in which Graphviz also reads HTML entities.
-fn escaped(text: &str) -> String {
+fn escaped(text: &str) -> Cow<'_, str> {
+    if !text.bytes().any(|byte| matches!(byte, b'\\' | b'"' | b'&')) {
+        return text.into();
+    }
     text.replace('\\', "\\\\")
         .replace('"', "\\\"")
         .replace('&', "&amp;")
+        .into()
 }
 
 pub fn write(pictures: &[Picture], out: &mut dyn Write) -> io::Result<()> {

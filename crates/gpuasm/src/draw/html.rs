@@ -2,6 +2,7 @@
 //!
 //! Unlike a drawn graph, that stays readable at ten thousand instructions.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use gpuasm_flow::EdgeKind;
@@ -23,17 +24,24 @@ fn note_lines(row: &Row) -> usize {
     2 * row.notes.len()
 }
 
-fn escaped(text: &str) -> String {
+fn escaped(text: &str) -> Cow<'_, str> {
+    if !text
+        .bytes()
+        .any(|byte| matches!(byte, b'&' | b'<' | b'>' | b'"'))
+    {
+        return text.into();
+    }
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
         .replace('"', "&quot;")
+        .into()
 }
 
 pub fn write(pictures: &[Picture], out: &mut dyn Write) -> io::Result<()> {
     let title = match pictures {
         [only] => escaped(&only.name),
-        _ => counted(pictures.len(), "kernel"),
+        _ => counted(pictures.len(), "kernel").into(),
     };
     writeln!(
         out,
