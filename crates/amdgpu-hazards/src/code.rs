@@ -70,26 +70,6 @@ impl<'v> View<'v> {
     }
 }
 
-/// What an analysis finds in each block. The last visit of a block replaces what earlier ones found.
-pub struct ByBlock<T>(Vec<Vec<T>>);
-
-impl<T> ByBlock<T> {
-    pub fn new(graph: &Graph) -> Self {
-        Self(Vec::from_iter((0..graph.block_count()).map(|_| Vec::new())))
-    }
-
-    #[inline]
-    pub fn visit(&mut self, block: usize) -> &mut Vec<T> {
-        self.0[block].clear();
-        &mut self.0[block]
-    }
-
-    /// In the order of the code.
-    pub fn into_list(self) -> Vec<T> {
-        self.0.into_iter().flatten().collect()
-    }
-}
-
 /// Whether an analysis reports what is certain, or makes sure.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {

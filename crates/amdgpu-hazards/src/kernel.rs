@@ -1,7 +1,7 @@
 //! One function's code, and what can be asked about it.
 
 use gpuasm_amdgpu::{File, Instruction, Target};
-use gpuasm_flow::{Access, Graph, TransferKind, live_ranges, pressure};
+use gpuasm_flow::{Access, Graph, live_ranges, pressure};
 
 use crate::catalog::{Catalog, Special};
 use crate::code::{Code, Purpose, View};
@@ -174,19 +174,17 @@ impl Kernel<'_> {
     /// each with that place.
     pub fn jumps(&self) -> impl Iterator<Item = (usize, usize)> {
         let jumps = self.code.transfers.iter().flat_map(|transfer| {
-            let targets = match &transfer.kind {
-                TransferKind::Jump(targets) => &targets[..],
-                TransferKind::Call(target) => std::slice::from_ref(target),
-                _ => &[],
-            };
-            targets.iter().map(|&target| (transfer.at, target))
+            transfer
+                .targets()
+                .iter()
+                .map(|&target| (transfer.at, target))
         });
         jumps.chain(self.addresses.iter().copied())
     }
 
     /// Among words that are no instructions, what no path reaches is likely to be data as well.
     fn is_code(&self, at: usize) -> bool {
-        !self.has_data || self.code.graph.is_reachable(self.code.graph.block_at(at))
+        !self.has_data || self.code.graph.reaches(at)
     }
 
     /// The numbered registers of `file` that it needs, if they are more than `allowed`.
@@ -294,15 +292,8 @@ impl Kernel<'_> {
     /// The edits that add the missing waits and wait states and renew the stale spans, in the order
     /// of the code. No wait is removed or weakened.
     pub fn mend(self) -> Vec<Edit> {
-        let is_code = |edit: &Edit| {
-            !self.has_data
-                || self
-                    .code
-                    .graph
-                    .is_reachable(self.code.graph.block_at(edit.at))
-        };
         let mut edits = mend::mend(self.catalog, &self.code, &self.offsets);
-        edits.retain(is_code);
+        edits.retain(|edit| self.is_code(edit.at));
         edits
     }
 }

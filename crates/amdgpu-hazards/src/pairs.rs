@@ -1,8 +1,8 @@
 //! The instructions that stand too near to each other, by `rules/pairs.txt`.
 
-use gpuasm_flow::{Edge, EdgeKind, Forward, solve};
+use gpuasm_flow::{ByBlock, Edge, EdgeKind, Forward, solve};
 
-use crate::code::{ByBlock, Exit, View};
+use crate::code::{Exit, View};
 use crate::facts::{Tags, Use};
 use crate::model::{Pair, Pairs, Relation, Selector, bits, mask_of};
 use crate::{Finding, Rule};

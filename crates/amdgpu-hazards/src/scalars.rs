@@ -6,9 +6,9 @@
 
 use gpuasm_amdgpu::chips::GFX125;
 use gpuasm_amdgpu::effects::VCC;
-use gpuasm_flow::{Edge, EdgeKind, Forward, solve};
+use gpuasm_flow::{ByBlock, Edge, EdgeKind, Forward, solve};
 
-use crate::code::{ByBlock, Exit, Purpose, View};
+use crate::code::{Exit, Purpose, View};
 use crate::facts::{Facts, Tags, Use};
 use crate::model::class;
 use crate::{Finding, Rule};

@@ -130,7 +130,7 @@ impl Allocation<'_> {
                 }
             }
         }
-        let groups = Lists::new(self.variables.len(), &members);
+        let groups = Lists::new(self.variables.len(), members.iter().copied());
         let mut places = vec![None; self.variables.len()];
         let mut costs = vec![0; self.banks.max(1)];
         for &index in order {

@@ -23,6 +23,28 @@ pub trait Forward {
     fn join(&mut self, edge: &Edge, from: &Self::State, into: &mut Self::State) -> bool;
 }
 
+/// What an analysis finds in each block. The last visit of a block replaces what earlier ones found.
+pub struct ByBlock<T>(Vec<Vec<T>>);
+
+impl<T> ByBlock<T> {
+    /// Nothing yet.
+    pub fn new(graph: &Graph) -> Self {
+        Self(Vec::from_iter((0..graph.block_count()).map(|_| Vec::new())))
+    }
+
+    /// The list of `block`, emptied.
+    #[inline]
+    pub fn visit(&mut self, block: usize) -> &mut Vec<T> {
+        self.0[block].clear();
+        &mut self.0[block]
+    }
+
+    /// In the order of the code.
+    pub fn into_list(self) -> Vec<T> {
+        self.0.into_iter().flatten().collect()
+    }
+}
+
 /// Runs `analysis` over every block, reachable or not, and returns the state at the start of each.
 pub fn solve<A: Forward>(graph: &Graph, analysis: &mut A, entry: A::State) -> Vec<A::State> {
     let order = graph.order();

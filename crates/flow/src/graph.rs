@@ -70,13 +70,13 @@ pub struct Graph {
 }
 
 /// `edges`, grouped by one of their ends.
-fn adjacency(blocks: usize, edges: &[Edge], end: fn(&Edge) -> usize) -> Lists<Edge> {
-    let keyed: Vec<_> = edges.iter().map(|edge| (end(edge), *edge)).collect();
-    Lists::new(blocks, &keyed)
+fn adjacency(blocks: usize, edges: &[Edge], end: impl Fn(&Edge) -> usize) -> Lists<Edge> {
+    Lists::new(blocks, edges.iter().map(|edge| (end(edge), *edge)))
 }
 
 impl Transfer {
-    fn targets(&self) -> &[usize] {
+    /// The positions that it jumps to or calls.
+    pub fn targets(&self) -> &[usize] {
         match &self.kind {
             TransferKind::Jump(targets) => targets,
             TransferKind::Call(target) => std::slice::from_ref(target),
@@ -230,16 +230,22 @@ impl Graph {
         self.reachable[block]
     }
 
-    /// For each block, the first block in the code that it leads to, itself included.
-    pub fn earliest_reached(&self) -> Vec<usize> {
+    /// Whether a path leads from the entry to the instruction at `position`.
+    pub fn reaches(&self, position: usize) -> bool {
+        self.is_reachable(self.block_at(position))
+    }
+
+    /// For each block, the first position in the code that can come after it; `usize::MAX` if none can.
+    pub fn earliest_after(&self) -> Vec<usize> {
         let mut earliest = vec![usize::MAX; self.block_count()];
+        let before = |block| self.predecessors(block).iter().map(|edge| edge.from);
         let mut stack = Vec::new();
         for goal in 0..earliest.len() {
-            stack.push(goal);
+            stack.extend(before(goal));
             while let Some(block) = stack.pop() {
                 if earliest[block] == usize::MAX {
-                    earliest[block] = goal;
-                    stack.extend(self.predecessors(block).iter().map(|edge| edge.from));
+                    earliest[block] = self.starts[goal];
+                    stack.extend(before(block));
                 }
             }
         }

@@ -20,7 +20,7 @@ mod lists;
 mod liveness;
 
 pub use allocate::{Allocation, Operand, Variable};
-pub use dataflow::{Forward, solve};
+pub use dataflow::{ByBlock, Forward, solve};
 pub use graph::{Edge, EdgeKind, Graph, Transfer, TransferKind};
 pub use lists::Lists;
-pub use liveness::{Access, Condition, LiveRange, live_ranges, pressure};
+pub use liveness::{Access, Condition, LiveRange, MOST_LIVE, live_ranges, pressure, tidy};

@@ -10,16 +10,16 @@ pub struct Lists<T> {
 
 impl<T: Copy> Lists<T> {
     /// Groups `entries` by their key, which is below `keys`. Those of one key keep their order.
-    pub fn new(keys: usize, entries: &[(usize, T)]) -> Self {
+    pub fn new(keys: usize, entries: impl DoubleEndedIterator<Item = (usize, T)> + Clone) -> Self {
         let mut starts = vec![0; keys + 1];
-        for entry in entries {
+        for entry in entries.clone() {
             starts[entry.0] += 1;
         }
         for key in 0..keys {
             starts[key + 1] += starts[key];
         }
-        let mut items: Vec<T> = entries.iter().map(|entry| entry.1).collect();
-        for &(key, item) in entries.iter().rev() {
+        let mut items: Vec<T> = entries.clone().map(|entry| entry.1).collect();
+        for (key, item) in entries.rev() {
             starts[key] -= 1;
             items[starts[key]] = item;
         }

@@ -25,7 +25,7 @@ pub enum Rule {
     IdleDepbar,
     /// Execution can leave the code.
     RunsOffEnd,
-    /// Advice: three operands are in one register bank.
+    /// Advice: too many operands are in one register bank.
     BankConflict,
 }
 

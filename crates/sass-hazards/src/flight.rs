@@ -5,52 +5,11 @@ use gpuasm_sass::File;
 
 use crate::distances::drains;
 use crate::model::{Barrier, ClassId, Hazard, Role};
-use crate::summary::{Action, GROUP_SCOREBOARD, GuardCode, Op, SLOTS, Summary, Use};
+use crate::summary::{Action, GROUP_SCOREBOARD, GuardCode, Op, RegisterSet, Summary, Use};
 
 /// A scoreboard can be waited for this long after the instruction that signals it, and no sooner.
 pub const SIGNAL_CYCLES: u32 = 2;
 const ALL_SCOREBOARDS: usize = GROUP_SCOREBOARD as usize + 1;
-
-/// A set of registers, by their slots.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct RegisterSet([u64; SLOTS / 64]);
-
-impl RegisterSet {
-    #[inline]
-    fn words(used: &Use) -> impl Iterator<Item = (usize, u64)> + use<> {
-        let (first, end) = (usize::from(used.first), usize::from(used.end));
-        let below = |slot: usize, word: usize| {
-            1u64.unbounded_shl(slot.saturating_sub(64 * word) as u32)
-                .wrapping_sub(1)
-        };
-        (first / 64..end.div_ceil(64))
-            .map(move |word| (word, below(end, word) & !below(first, word)))
-    }
-
-    #[inline]
-    pub fn insert(&mut self, used: &Use) {
-        Self::words(used).for_each(|(word, bits)| self.0[word] |= bits);
-    }
-
-    pub fn contains(&self, slot: u16) -> bool {
-        self.0[usize::from(slot / 64)] >> (slot % 64) & 1 != 0
-    }
-
-    /// Adds all of `other`, and tells whether that was anything new.
-    pub fn absorb(&mut self, other: &Self) -> bool {
-        let before = *self;
-        self.0
-            .iter_mut()
-            .zip(other.0)
-            .for_each(|(word, bits)| *word |= bits);
-        *self != before
-    }
-
-    #[inline]
-    pub fn meets(&self, used: &Use) -> bool {
-        Self::words(used).any(|(word, bits)| self.0[word] & bits != 0)
-    }
-}
 
 /// A read or a write that may not have happened yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +23,6 @@ pub struct Pending {
     later: [u8; ALL_SCOREBOARDS],
     queues: Queues,
     guard: GuardCode,
-
     /// Whether it was issued before the call of the current subroutine.
     inherited: bool,
     /// Whether a barrier of its queue has followed it.
@@ -126,12 +84,29 @@ impl Pending {
 }
 
 /// All that is pending at one place.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Flight {
     pub pending: Vec<Pending>,
     /// These hold at least the registers of `pending`, to spare most instructions a search.
     written: RegisterSet,
     touched: RegisterSet,
+    /// Unless this is set, none of `pending` has a guard.
+    has_guards: bool,
+}
+
+impl Clone for Flight {
+    fn clone(&self) -> Self {
+        Self {
+            pending: self.pending.clone(),
+            ..*self
+        }
+    }
+
+    fn clone_from(&mut self, other: &Self) {
+        self.pending.clone_from(&other.pending);
+        (self.written, self.touched, self.has_guards) =
+            (other.written, other.touched, other.has_guards);
+    }
 }
 
 /// What stays the same while flights are followed through a kernel.
@@ -175,15 +150,16 @@ impl Flight {
         let before = self.pending.len();
         self.pending.retain(keep);
         if self.pending.len() < before {
-            (self.written, self.touched) = Default::default();
+            (self.written, self.touched, self.has_guards) = Default::default();
             for index in 0..self.pending.len() {
-                self.mark(self.pending[index].used);
+                self.mark(self.pending[index]);
             }
         }
     }
 
     #[inline]
-    fn mark(&mut self, used: Use) {
+    fn mark(&mut self, Pending { used, guard, .. }: Pending) {
+        self.has_guards |= guard != GuardCode::NONE;
         self.touched.insert(&used);
         if used.written {
             self.written.insert(&used);
@@ -193,12 +169,18 @@ impl Flight {
     /// Adds `new` unless it tells nothing new, and tells whether it did.
     fn add(&mut self, new: Pending) -> bool {
         if self.touched.meets(&new.used) || new.used.slots().is_empty() {
-            if self.pending.iter().any(|old| old.outlasts(&new)) {
-                return false;
+            let mut replaces = false;
+            for old in self.pending.iter().filter(|old| old.used == new.used) {
+                if old.outlasts(&new) {
+                    return false;
+                }
+                replaces |= new.outlasts(old);
             }
-            self.pending.retain(|old| !new.outlasts(old));
+            if replaces {
+                self.pending.retain(|old| !new.outlasts(old));
+            }
         }
-        self.mark(new.used);
+        self.mark(new);
         self.pending.push(new);
         true
     }
@@ -273,6 +255,9 @@ impl Flight {
             self.retain(|pending| summary.ops[pending.at as usize].open);
         } else if op.variable {
             self.start(summary, rules, at, op);
+        }
+        if !self.has_guards {
+            return;
         }
         for used in summary
             .uses(at)
@@ -371,7 +356,6 @@ impl Flight {
                 later: [0; ALL_SCOREBOARDS],
                 queues,
                 guard: op.guard,
-
                 inherited: false,
                 barred: false,
             });

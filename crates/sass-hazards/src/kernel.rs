@@ -4,9 +4,6 @@ use gpuasm_sass::{Framing, Instruction, Schedule, Target};
 
 use crate::model::Model;
 
-/// The bytes from one instruction to the next, from sm_70 on. [`Kernel::address`] holds for every target.
-pub const INSTRUCTION_SIZE: usize = 16;
-
 /// A kernel or a device function, with the subroutines that it calls by `CALL.REL`.
 #[derive(Clone)]
 pub struct Kernel {

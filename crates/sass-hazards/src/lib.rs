@@ -33,6 +33,6 @@ mod summary;
 pub use allocate::AllocationError;
 pub use finding::{Finding, Rule};
 pub use independent::are_independent;
-pub use kernel::{INSTRUCTION_SIZE, Kernel};
+pub use kernel::Kernel;
 pub use named::{Binding, NamedRegister, Place, StandIns};
 pub use schedule::Padding;

@@ -79,7 +79,8 @@ impl<'t> StandIns<'t> {
         }
         if !self.text.is_empty() {
             std::mem::take(&mut self.text)
-                .split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+                .as_bytes()
+                .split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')
                 .filter_map(fixed_register)
                 .for_each(|fixed| self.take(fixed));
         }
@@ -131,13 +132,16 @@ impl<'t> StandIns<'t> {
     }
 }
 
-fn fixed_register(word: &str) -> Option<Register> {
-    let (prefix, digits) = word.split_at(word.find(|letter: char| letter.is_ascii_digit())?);
-    let file = File::ALL
-        .into_iter()
-        .find(|file| file.prefix().eq_ignore_ascii_case(prefix))?;
-    Some(Register {
-        file,
-        index: digits.parse().ok()?,
-    })
+#[inline]
+fn fixed_register(word: &[u8]) -> Option<Register> {
+    let (file, digits) = match word {
+        [b'R' | b'r', digits @ ..] => (File::General, digits),
+        [b'U' | b'u', b'R' | b'r', digits @ ..] => (File::Uniform, digits),
+        [b'P' | b'p', digits @ ..] => (File::Predicate, digits),
+        [b'U' | b'u', b'P' | b'p', digits @ ..] => (File::UniformPredicate, digits),
+        [b'B' | b'b', digits @ ..] => (File::Barrier, digits),
+        _ => return None,
+    };
+    let index = str::from_utf8(digits).ok()?.parse().ok()?;
+    Some(Register { file, index })
 }

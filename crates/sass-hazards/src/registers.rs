@@ -22,7 +22,7 @@ pub fn is_scratch(register: Register) -> bool {
 #[derive(Clone, Copy)]
 pub struct Operand {
     pub first: usize,
-    pub count: usize,
+    pub count: u8,
     pub file: File,
     pub read: bool,
     pub written: bool,
@@ -33,7 +33,7 @@ pub struct Operand {
 
 impl Operand {
     pub fn units(&self) -> std::ops::Range<usize> {
-        self.first..self.first + self.count
+        self.first..self.first + usize::from(self.count)
     }
 }
 
@@ -59,7 +59,7 @@ pub fn push_operands(
         };
         out.push(Operand {
             first,
-            count: count.into(),
+            count,
             file: register.file,
             read,
             written,
@@ -92,17 +92,22 @@ pub fn push_operands(
 /// Gathers the accesses of each unit, instruction by instruction.
 pub struct Accesses {
     /// Each with its unit.
-    pub all: Vec<(usize, Access)>,
-    /// For each unit, a number that changes when it is written.
-    versions: Vec<usize>,
+    all: Vec<(u32, Access)>,
+    /// For each unit, a number that no other has, and that changes when it is written.
+    versions: Vec<u32>,
 }
 
 impl Accesses {
     pub fn new(units: usize, expected: usize) -> Self {
         Self {
             all: Vec::with_capacity(expected),
-            versions: (0..units).collect(),
+            versions: (0..units as u32).collect(),
         }
+    }
+
+    #[inline]
+    pub fn push(&mut self, unit: usize, access: Access) {
+        self.all.push((unit as u32, access));
     }
 
     pub fn add(&mut self, kernel: &Kernel, at: usize, operands: &[Operand]) {
@@ -111,35 +116,32 @@ impl Accesses {
             .first()
             .filter(|operand| operand.place == Place::Guard);
         let condition = guard.map(|guard| Condition {
-            value: tested.map_or(usize::MAX, |tested| self.versions[tested.first]),
+            value: tested.map_or(u32::MAX, |tested| self.versions[tested.first]),
             negated: guard.negated,
         });
         // A shuffle also reads the threads that fail its guard.
         let reading = condition.filter(|_| kernel.mnemonic(at) != "SHFL");
         for operand in operands.iter().filter(|operand| operand.read) {
-            let access = Access {
-                condition: reading.filter(|_| operand.place != Place::Guard),
-                ..Access::read(at)
-            };
-            for unit in operand.units() {
-                self.all.push((unit, access));
-            }
+            let access = Access::read(at).under(reading.filter(|_| operand.place != Place::Guard));
+            operand.units().for_each(|unit| self.push(unit, access));
         }
-        let access = Access {
-            condition,
-            ..Access::write(at)
-        };
         for operand in operands.iter().filter(|operand| operand.written) {
             for unit in operand.units() {
-                self.all.push((unit, access));
-                self.versions[unit] = self.versions.len() * (at + 1) + unit;
+                self.push(unit, Access::write(at).under(condition));
+                self.versions[unit] = (self.versions.len() + self.all.len()) as u32;
             }
         }
     }
 
     /// Where each unit is live.
-    pub fn ranges(&self, graph: &Graph) -> Vec<LiveRange> {
-        live_ranges(graph, Lists::new(self.versions.len(), &self.all).iter())
+    pub fn ranges(self, graph: &Graph) -> Vec<LiveRange> {
+        let all = self
+            .all
+            .iter()
+            .map(|&(unit, access)| (unit as usize, access));
+        let lists = Lists::new(self.versions.len(), all);
+        drop(self);
+        live_ranges(graph, lists.iter())
     }
 }
 
@@ -152,7 +154,7 @@ impl Kernel {
     /// For each file, in the order of [`File::ALL`], the registers that are live at each instruction.
     pub fn pressure(&self) -> [Vec<usize>; File::ALL.len()] {
         let summary = Summary::without_uses(self);
-        let (mut accesses, mut operands) = (Accesses::new(SLOTS, 0), Vec::new());
+        let (mut accesses, mut operands) = (Accesses::new(SLOTS, 4 * self.code.len()), Vec::new());
         for (at, op) in summary.ops.iter().enumerate() {
             operands.clear();
             push_operands(self, at, op, &[], |_| 0, &mut operands);

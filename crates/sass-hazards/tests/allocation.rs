@@ -181,3 +181,41 @@ fn running_out_points_at_the_peak() {
     );
     assert_eq!(allocate(11), Ok(()));
 }
+
+#[test]
+fn a_count_that_may_be_short_says_so() {
+    let count = gpuasm_flow::MOST_LIVE + 100;
+    let target: Target = "sm_90".parse().unwrap();
+    let skip = format!("@P0 BRA {:#x}", target.framing().address(count + 1));
+    let line = |text: &str| parse(target, &[text.into()]);
+    let [(write, written), (read, source)] = ["MOV v0_0, RZ", "STS [RZ], v0_0"].map(line);
+    let branch = target.parse(&skip, target.framing().address(count), &mut ());
+    let branch = [Some(branch.unwrap().instruction)];
+    let code = [
+        &write.code.repeat(count)[..],
+        &branch,
+        &read.code.repeat(count),
+    ];
+    let bind = |start: usize, binding: Binding| {
+        (0..count).map(move |name| {
+            (
+                start + name,
+                Binding {
+                    register: name as u32,
+                    ..binding
+                },
+            )
+        })
+    };
+    let bindings: Vec<_> = bind(0, written[0].1)
+        .chain(bind(count + 1, source[0].1))
+        .collect();
+    let names = vec![named()[0].clone(); count];
+    let error = Kernel::new(target, code.concat())
+        .allocate(&names, &bindings, &[])
+        .unwrap_err();
+    assert_eq!(
+        error.message,
+        "out of registers: at least 2148 are live here, and there are 252"
+    );
+}

@@ -2,11 +2,11 @@
 
 mod state;
 
-use gpuasm_flow::{Edge, EdgeKind, Forward, solve};
+use gpuasm_flow::{ByBlock, Edge, EdgeKind, Forward, solve};
 
 use self::state::{Pending, State};
 use crate::catalog::{Kind, Op};
-use crate::code::{ByBlock, Exit, Purpose, View};
+use crate::code::{Exit, Purpose, View};
 use crate::facts::{SETTINGS, Tags, Use};
 use crate::model::{Event, Holds, When, bits, class};
 use crate::waits::{Counter, Waits};

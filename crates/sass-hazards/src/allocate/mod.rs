@@ -1,10 +1,11 @@
 //! Gives named registers their numbers.
 
 mod ranges;
+mod shortage;
 
 use std::ops::Range;
 
-use gpuasm_flow::{Allocation, LiveRange, Variable, pressure};
+use gpuasm_flow::{Allocation, LiveRange, Variable};
 use gpuasm_sass::{File, Instruction, Register};
 use smallvec::SmallVec;
 
@@ -15,8 +16,6 @@ use crate::{Binding, Kernel, NamedRegister};
 
 /// The slot of R1.
 const STACK_POINTER: usize = 1;
-/// The names that an error lists.
-const LISTED_NAMES: usize = 12;
 
 /// Why named registers cannot be allocated.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +63,7 @@ impl Kernel {
         let mut numbers = vec![0; ranges.len()];
         for file in File::ALL
             .into_iter()
-            .filter(|&file| named.iter().any(|named| named.file == file))
+            .filter(|&file| allocator.has_names(file))
         {
             let groups = allocator.groups(file, &ranges)?;
             let solve = |ranges| allocator.problem(file, &groups, ranges).solve();
@@ -148,9 +147,9 @@ impl<'a> Allocator<'a> {
         mut bindings: &[(usize, Binding)],
     ) -> Result<Self, AllocationError> {
         let mut firsts = vec![SLOTS];
-        firsts.extend(named.iter().scan(SLOTS, |end, named| {
-            Some(*end + usize::from(named.count)).inspect(|&next| *end = next)
-        }));
+        for (index, named) in named.iter().enumerate() {
+            firsts.push(firsts[index] + usize::from(named.count));
+        }
         let (mut operands, mut starts) = (Vec::with_capacity(4 * kernel.code.len()), vec![0]);
         let summary = Summary::without_uses(kernel);
         for (at, op) in summary.ops.iter().enumerate() {
@@ -174,7 +173,7 @@ impl<'a> Allocator<'a> {
                 let width = operands[starts[at]..]
                     .iter()
                     .find(|operand| operand.place == binding.place)
-                    .map_or(1, |operand| operand.count);
+                    .map_or(1, |operand| usize::from(operand.count));
                 let end = usize::from(binding.part) + width;
                 if end > usize::from(*count) {
                     let left = count.saturating_sub(binding.part);
@@ -212,6 +211,10 @@ impl<'a> Allocator<'a> {
 
     fn name(&self, unit: usize) -> &NamedRegister {
         owner(self.named, &self.firsts, unit)
+    }
+
+    fn has_names(&self, file: File) -> bool {
+        self.named.iter().any(|named| named.file == file)
     }
 
     /// The units of the named registers of `file`.
@@ -260,7 +263,7 @@ impl<'a> Allocator<'a> {
                 let alignment = if is_accumulator {
                     8
                 } else {
-                    Register::alignment(operand.count as u8).into()
+                    Register::alignment(operand.count).into()
                 };
                 let remainder =
                     (alignment - (operand.first - group.units.start) % alignment) % alignment;
@@ -287,8 +290,8 @@ impl<'a> Allocator<'a> {
         Ok(groups)
     }
 
-    /// The number of registers of `file` that the code can name.
-    fn size(&self, file: File) -> usize {
+    /// The slots of the registers of `file` that the code can name.
+    fn slots(&self, file: File) -> impl Iterator<Item = usize> + Clone + use<> {
         let budgets = self.summary.ops.iter().filter_map(|op| {
             if let Action::SetBudget(count) = op.action {
                 count
@@ -296,7 +299,7 @@ impl<'a> Allocator<'a> {
                 None
             }
         });
-        match file {
+        let size = match file {
             File::General => {
                 let count = budgets
                     .map(u32::from)
@@ -310,7 +313,8 @@ impl<'a> Allocator<'a> {
             File::Uniform => 63,
             File::Predicate | File::UniformPredicate => 7,
             File::Barrier => 16,
-        }
+        };
+        slots_of(file).take(size)
     }
 
     fn is_available(&self, slot: usize) -> bool {
@@ -322,8 +326,8 @@ impl<'a> Allocator<'a> {
     }
 
     fn problem<'r>(&self, file: File, groups: &[Group], ranges: &'r [LiveRange]) -> Allocation<'r> {
-        let slots = slots_of(file).take(self.size(file));
-        let mut taken: Vec<_> = slots
+        let mut taken: Vec<_> = self
+            .slots(file)
             .map(|slot| {
                 if self.is_available(slot) {
                     ranges[slot].clone()
@@ -381,60 +385,5 @@ impl<'a> Allocator<'a> {
             }
         }
         together
-    }
-
-    fn out_of_registers(&self, file: File, group: &Group, ranges: &[LiveRange]) -> AllocationError {
-        let fixed = slots_of(file)
-            .take(self.size(file))
-            .filter(|&slot| self.is_available(slot));
-        let named = self.named_units(file);
-        let live = pressure(
-            self.summary.ops.len(),
-            fixed.clone().chain(named.clone()).map(|unit| &ranges[unit]),
-        );
-        let is_live = |unit: usize, at: usize| {
-            let range = &ranges[unit];
-            range
-                .get(range.partition_point(|points| points.end <= 2 * at))
-                .is_some_and(|points| points.start <= 2 * at + 1)
-        };
-        let available = fixed.count();
-        let candidates = (0..live.len()).rev().filter(|&at| {
-            live[at] > available || group.units.clone().any(|unit| is_live(unit, at))
-        });
-        let at = candidates.max_by_key(|&at| live[at]).unwrap_or(0);
-        let mut names: Vec<_> = named
-            .filter(|&unit| is_live(unit, at))
-            .map(|unit| format!("`{}`", self.name(unit).name))
-            .collect();
-        names.dedup();
-        if names.len() > LISTED_NAMES {
-            let more = format!("and {} more", names.split_off(LISTED_NAMES).len());
-            names.push(more);
-        }
-        let kind = [
-            "registers",
-            "uniform registers",
-            "predicates",
-            "uniform predicates",
-            "convergence barriers",
-        ][file as usize];
-        let message = match live[at] {
-            peak if peak > available => {
-                format!("out of {kind}: {peak} are live here, and there are {available}")
-            }
-            peak => format!(
-                "out of {kind}: {peak} of {available} are live here, and `{}` fits nowhere among them",
-                self.name(group.units.start).name
-            ),
-        };
-        AllocationError {
-            at,
-            message,
-            help: format!(
-                "nothing is spilled, so keep fewer values at once; live here: {}",
-                names.join(", ")
-            ),
-        }
     }
 }

@@ -1,12 +1,12 @@
 //! Where each unit needs a register of its own.
 
-use gpuasm_flow::{Access, LiveRange};
+use gpuasm_flow::{Access, LiveRange, TransferKind, tidy};
 use gpuasm_sass::File;
 
 use super::Allocator;
 use crate::Place;
 use crate::registers::{Accesses, Operand, is_scratch};
-use crate::summary::{Action, SLOTS, register};
+use crate::summary::{Action, GROUP_SCOREBOARD, SLOTS, register};
 
 impl Allocator<'_> {
     pub(super) fn ranges(&self) -> Vec<LiveRange> {
@@ -20,14 +20,8 @@ impl Allocator<'_> {
         written.sort_unstable();
         written.dedup();
         if !self.kernel.is_entry {
-            let entry = Access {
-                point: 0,
-                ..Access::write(0)
-            };
-            accesses.all.extend((0..SLOTS).map(|slot| (slot, entry)));
+            (0..SLOTS).for_each(|slot| accesses.push(slot, Access::ENTRY));
         }
-        // Points at which a unit takes room although it holds nothing that will be read.
-        let mut reserved = Vec::new();
         for (at, op) in self.summary.ops.iter().enumerate() {
             // Code that is not known may read any fixed register that this code writes, and a function's arguments.
             if self.summary.leaves(at) {
@@ -38,23 +32,45 @@ impl Allocator<'_> {
                     .iter()
                     .copied()
                     .chain(arguments)
-                    .for_each(|unit| accesses.all.push((unit, Access::read(at))));
+                    .for_each(|unit| accesses.push(unit, Access::read(at)));
             }
             accesses.add(self.kernel, at, self.operands(at));
+        }
+        let mut ranges = accesses.ranges(&self.summary.graph);
+        self.reserve(&mut ranges);
+        ranges.iter_mut().for_each(tidy);
+        ranges
+    }
+
+    /// Adds the points at which a unit takes room although it holds nothing that will be read.
+    fn reserve(&self, ranges: &mut [LiveRange]) {
+        let mut calls = LiveRange::new();
+        for (at, op) in self.summary.ops.iter().enumerate() {
             if op.action == Action::Foreign
                 && matches!(self.kernel.mnemonic(at), "CALL" | "JCAL" | "JMX" | "BRX")
                 && self.returns_after(at)
             {
-                (0..SLOTS)
-                    .filter(|&slot| is_scratch(register(slot as u16)))
-                    .for_each(|slot| reserved.push((slot, 2 * at + 1..2 * at + 2)));
+                calls.push(2 * at + 1..2 * at + 2);
             }
             // An instruction that takes several steps may write before it has read all.
             for operand in self.operands(at) {
                 if operand.written && (op.class.class().matrix || op.variable && operand.count > 1)
                 {
-                    reserved.extend(operand.units().map(|unit| (unit, 2 * at..2 * at + 1)));
+                    operand
+                        .units()
+                        .for_each(|unit| ranges[unit].push(2 * at..2 * at + 1));
                 }
+            }
+        }
+        for file in File::ALL
+            .into_iter()
+            .filter(|&file| !calls.is_empty() && self.has_names(file))
+        {
+            for slot in self
+                .slots(file)
+                .filter(|&slot| is_scratch(register(slot as u16)))
+            {
+                ranges[slot].extend_from_slice(&calls);
             }
         }
         // A warpgroup instruction uses its registers until a wait.
@@ -62,37 +78,25 @@ impl Allocator<'_> {
         for (at, op) in self.summary.ops.iter().enumerate().rev() {
             match op.action {
                 Action::Depbar {
-                    scoreboard: Some(crate::summary::GROUP_SCOREBOARD),
+                    scoreboard: Some(GROUP_SCOREBOARD),
                     ..
                 } => last_wait = last_wait.max(at),
                 Action::Gmma { .. } => {
                     let graph = &self.summary.graph;
-                    let earliest = earliest.get_or_insert_with(|| graph.earliest_reached());
-                    let start = graph
-                        .successors(graph.block_at(at))
-                        .iter()
-                        .map(|edge| graph.range(earliest[edge.to]).start)
-                        .fold(at, usize::min);
+                    let earliest = earliest.get_or_insert_with(|| graph.earliest_after());
+                    let start = earliest[graph.block_at(at)].min(at);
                     for unit in self
                         .operands(at)
                         .iter()
                         .filter(|operand| operand.file == File::General)
                         .flat_map(Operand::units)
                     {
-                        reserved.push((unit, 2 * start..2 * last_wait.max(at) + 2));
+                        ranges[unit].push(2 * start..2 * last_wait.max(at) + 2);
                     }
                 }
                 _ => {}
             }
         }
-        let mut ranges = accesses.ranges(&self.summary.graph);
-        reserved.sort_by_key(|entry| entry.0);
-        for own in reserved.chunk_by(|one, other| one.0 == other.0) {
-            let range = &mut ranges[own[0].0];
-            range.extend(own.iter().map(|entry| entry.1.clone()));
-            tidy(range);
-        }
-        ranges
     }
 
     /// Whether code of this kernel can run after the instruction at `at`.
@@ -109,7 +113,7 @@ impl Allocator<'_> {
         let has_codes = self.kernel.framing.has_control_codes();
         let has_written_codes = !has_codes || open.contains(&false);
         let diverges = self.summary.transfers.iter().any(|transfer| {
-            let is_exit = transfer.kind == gpuasm_flow::TransferKind::Stop;
+            let is_exit = transfer.kind == TransferKind::Stop;
             !is_exit
                 && self
                     .operands(transfer.at)
@@ -148,16 +152,4 @@ impl Allocator<'_> {
         }
         cautious
     }
-}
-
-/// Sorts the stretches of `range`, and joins those that touch.
-fn tidy(range: &mut LiveRange) {
-    range.sort_unstable_by_key(|points| points.start);
-    range.dedup_by(|later, earlier| {
-        let touches = later.start <= earlier.end;
-        if touches {
-            earlier.end = earlier.end.max(later.end);
-        }
-        touches
-    });
 }

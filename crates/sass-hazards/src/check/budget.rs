@@ -7,7 +7,7 @@ use gpuasm_flow::{Edge, Forward, solve};
 use gpuasm_sass::File;
 
 use crate::machine::Machine;
-use crate::summary::{Action, Summary, register};
+use crate::summary::{Action, Summary, Use, register};
 use crate::{Finding, Kernel, Rule};
 
 /// The most registers that a thread can have here, and the instruction that gave them.
@@ -77,23 +77,31 @@ pub fn budgets(kernel: &Kernel, summary: &Summary) -> impl Iterator<Item = (Rang
         .map(|(stretch, budget)| (stretch, budget.0))
 }
 
+/// One more than the highest general register among `uses`.
+fn general_end(uses: &[Use]) -> u32 {
+    let end = |used: &Use| {
+        if used.file == File::General {
+            used.end
+        } else {
+            0
+        }
+    };
+    uses.iter().map(end).fold(0, u16::max).into()
+}
+
 pub fn check(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
     let machine = Machine::of(kernel.target);
     let needed = |end: u32| (end + machine.hidden_registers).min(machine.max_registers);
     // For each budget, the first instruction that needs the most.
     let mut worst = BTreeMap::<Budget, (u32, usize)>::new();
     for (stretch, budget) in stretches(kernel, summary) {
-        for at in stretch.filter(|_| budget.0 < machine.max_registers) {
-            let end = summary
-                .uses(at)
-                .iter()
-                .filter(|used| used.file == File::General)
-                .map(|used| u32::from(used.end))
-                .max();
-            if let Some(end) = end.filter(|&end| needed(end) > budget.0) {
-                let known = worst.entry(budget).or_insert((end, at));
-                *known = if end > known.0 { (end, at) } else { *known };
-            }
+        let end = general_end(summary.uses_within(stretch.clone()));
+        if end > 0 && needed(end) > budget.0 && worst.get(&budget).is_none_or(|known| end > known.0)
+        {
+            let at = stretch
+                .into_iter()
+                .find(|&at| general_end(summary.uses(at)) == end);
+            worst.extend(at.map(|at| (budget, (end, at))));
         }
     }
     for ((count, set_by), (end, at)) in worst {

@@ -5,9 +5,8 @@ use std::cell::LazyCell;
 use gpuasm_flow::{Edge, Forward, solve};
 use gpuasm_sass::File;
 
-use crate::flight::RegisterSet;
 use crate::model::Barrier;
-use crate::summary::{Action, GROUP_SCOREBOARD, Summary, register, signals};
+use crate::summary::{Action, GROUP_SCOREBOARD, RegisterSet, Summary, register, signals};
 use crate::{Finding, Kernel, Rule};
 
 /// What may have happened on some path to one place.

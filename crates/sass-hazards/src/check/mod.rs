@@ -36,7 +36,7 @@ impl Kernel {
         findings
     }
 
-    /// The instructions that lose a cycle by reading three registers of one bank.
+    /// The instructions that lose a cycle by reading too many registers of one bank.
     pub fn bank_conflicts(&self) -> Vec<Finding> {
         reuse::bank_conflicts(self, &Summary::new(self))
     }
@@ -45,14 +45,13 @@ impl Kernel {
 /// Reports where execution runs or jumps out of the code.
 fn check_ends(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
     let graph = &summary.graph;
-    let is_reachable = |at| graph.is_reachable(graph.block_at(at));
+
     for transfer in &summary.transfers {
-        let is_outside = match &transfer.kind {
-            TransferKind::Jump(targets) => targets.iter().any(|&target| target >= graph.length()),
-            TransferKind::Call(target) => *target >= graph.length(),
-            _ => false,
-        };
-        if is_outside && is_reachable(transfer.at) {
+        let is_outside = transfer
+            .targets()
+            .iter()
+            .any(|&target| target >= graph.length());
+        if is_outside && graph.reaches(transfer.at) {
             let message = format!(
                 "{} goes to an address that is no instruction of this code",
                 kernel.mnemonic(transfer.at)
@@ -84,8 +83,8 @@ fn check_ends(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
             });
             runs_in.then_some(transfer.at)
         }
-        Some(_) => (padded < graph.length() && is_reachable(graph.length() - 1)).then_some(padded),
-        None => (graph.length() > 0 && is_reachable(graph.length() - 1)).then_some(padded.max(1)),
+        Some(_) => (padded < graph.length() && graph.reaches(graph.length() - 1)).then_some(padded),
+        None => (graph.length() > 0 && graph.reaches(graph.length() - 1)).then_some(padded.max(1)),
     };
     // A call may never return, and a word that is not understood may be anything.
     if let Some(last) = end

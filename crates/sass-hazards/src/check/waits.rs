@@ -1,6 +1,6 @@
 //! Accesses that overtake one of variable latency.
 
-use gpuasm_flow::{Edge, EdgeKind, Forward, solve};
+use gpuasm_flow::{ByBlock, Edge, EdgeKind, Forward, solve};
 use gpuasm_sass::Control;
 
 use crate::distances::cycles;
@@ -24,7 +24,7 @@ struct Conflict {
 struct Waits<'s> {
     summary: &'s Summary,
     rules: Rules,
-    conflicts: Vec<Vec<Conflict>>,
+    conflicts: ByBlock<Conflict>,
 }
 
 /// Where scoreboards may not be needed, only an instruction that has its own is held to them.
@@ -81,8 +81,7 @@ impl Forward for Waits<'_> {
     type State = Flight;
 
     fn run(&mut self, block: usize, flight: &mut Flight) {
-        let (summary, conflicts) = (self.summary, &mut self.conflicts[block]);
-        conflicts.clear();
+        let (summary, conflicts) = (self.summary, self.conflicts.visit(block));
         let range = summary.graph.range(block);
         let first = match summary.graph.is_entered_in_line(block) {
             true => range.start.saturating_sub(1),
@@ -174,23 +173,19 @@ impl Forward for Waits<'_> {
 }
 
 pub fn check(kernel: &Kernel, summary: &Summary, findings: &mut Vec<Finding>) {
-    let conflicts = std::iter::repeat_with(Vec::new)
-        .take(summary.graph.block_count())
-        .collect();
     let mut waits = Waits {
         summary,
         rules: Rules::new(summary),
-        conflicts,
+        conflicts: ByBlock::new(&summary.graph),
     };
     solve(&summary.graph, &mut waits, Flight::default());
-    for block in &mut waits.conflicts {
-        block.sort_by_key(|conflict| (conflict.at, conflict.hazard));
-        findings.extend(
-            block
-                .iter()
-                .map(|conflict| describe(kernel, summary, conflict)),
-        );
-    }
+    let mut conflicts = waits.conflicts.into_list();
+    conflicts.sort_by_key(|conflict| (conflict.at, conflict.hazard));
+    findings.extend(
+        conflicts
+            .iter()
+            .map(|conflict| describe(kernel, summary, conflict)),
+    );
 }
 
 fn describe(kernel: &Kernel, summary: &Summary, conflict: &Conflict) -> Finding {

@@ -87,7 +87,7 @@ impl Kernel {
         // What pads the code is never run, and gets the code that ptxas gives it.
         for at in (0..self.code.len()).rev() {
             let is_padding = self.mnemonic(at) == "NOP" || self.branch_target(at) == Some(at);
-            if !is_padding || summary.graph.is_reachable(summary.graph.block_at(at)) {
+            if !is_padding || summary.graph.reaches(at) {
                 break;
             }
             summary.ops[at].control = Control {

@@ -33,11 +33,16 @@ struct Board {
 struct Boards {
     each: [Option<Board>; SCOREBOARDS as usize],
     now: u64,
+    /// None of them is needed before this position.
+    soonest: usize,
 }
 
 impl Boards {
     fn pass(&mut self, at: usize, waits: u8) {
         self.now += ISSUE_CYCLES;
+        if waits == 0 && at < self.soonest {
+            return;
+        }
         for (index, board) in self.each.iter_mut().enumerate() {
             if let Some(waited) =
                 board.take_if(|board| board.needed <= at || waits >> index & 1 != 0)
@@ -45,6 +50,8 @@ impl Boards {
                 self.now = self.now.max(waited.done);
             }
         }
+        let needed = self.each.iter().flatten().map(|board| board.needed);
+        self.soonest = needed.fold(NEVER, usize::min);
     }
 
     /// The scoreboard among `allowed` that delays the code least.
@@ -74,6 +81,7 @@ impl Boards {
                 needed: old.needed.min(new.needed),
                 done: old.done.max(new.done),
             }));
+            self.soonest = self.soonest.min(new.needed);
         }
     }
 }
@@ -119,10 +127,11 @@ fn needs(summary: &Summary) -> Vec<Needs> {
                 .fold(*need, usize::min);
         }
         for used in summary.uses(at) {
-            let slots = usize::from(used.first)..usize::from(used.end);
-            touched[slots.clone()].fill(at);
-            if used.written {
-                written[slots].fill(at);
+            for slot in used.slots().map(usize::from) {
+                touched[slot] = at;
+                if used.written {
+                    written[slot] = at;
+                }
             }
         }
     }
@@ -187,6 +196,7 @@ pub fn assign(kernel: &Kernel, summary: &mut Summary) {
     let mut boards = Boards {
         each: Default::default(),
         now: 0,
+        soonest: NEVER,
     };
     for (at, Needs { read, write }) in needs(summary).into_iter().enumerate() {
         let mut op = summary.ops[at];

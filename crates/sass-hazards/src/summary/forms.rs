@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use gpuasm_sass::{Instruction, Target};
 
+use super::stack::Step;
 use super::transfers;
 use crate::machine::Machine;
 use crate::model::{Candidates, ClassId};
@@ -16,6 +17,9 @@ pub struct Facts {
     pub class: ClassId,
     /// Whether it may have an action or change the flow.
     pub is_special: bool,
+    pub step: Option<Step>,
+    /// Whether it has `.DIV` or `.CONV`, and so asks whether the warp has diverged.
+    pub tests_divergence: bool,
     /// Whether `PR` or `UPR` is among its operands.
     pub has_predicate_set: bool,
     pub reads_condition: bool,
@@ -25,20 +29,19 @@ pub struct Facts {
 impl Facts {
     /// The bits that the facts of an instruction of this form depend on.
     fn bits(instruction: &Instruction) -> u128 {
-        match Candidates::of(instruction).only() {
-            Some(_) if !Machine::of(instruction.target()).has_flow_stack => 0,
-            _ => instruction.spelling_bits(),
+        let is_told_by_form = Candidates::of(instruction).only().is_some()
+            && !Machine::of(instruction.target()).has_flow_stack
+            && !transfers::is_special(instruction);
+        if is_told_by_form {
+            0
+        } else {
+            instruction.spelling_bits()
         }
     }
 
     fn of(instruction: &Instruction) -> Self {
         let (mnemonic, machine) = (instruction.mnemonic(), Machine::of(instruction.target()));
-        // A word of a part that the text leaves out does not count.
-        let has = |word| {
-            machine.has_flow_stack
-                && instruction.has_word(word)
-                && instruction.to_string().contains(word)
-        };
+        let has = |word| machine.has_flow_stack && instruction.has_word(word);
         let (names_condition, is_extended) = (
             has("CC"),
             machine.has_flow_stack
@@ -49,6 +52,10 @@ impl Facts {
         Self {
             class: ClassId::of(instruction),
             is_special: transfers::is_special(instruction),
+            step: Step::of(instruction),
+            tests_divergence: instruction
+                .modifiers()
+                .any(|modifier| matches!(modifier, "DIV" | "CONV")),
             has_predicate_set: matches!(mnemonic, "P2R" | "R2P" | "UP2UR" | "UR2UP")
                 && !names_condition,
             reads_condition: is_extended || names_condition && mnemonic != "R2P",

@@ -1,9 +1,12 @@
 //! What the analyses need of each instruction, worked out once.
 
 mod forms;
+mod set;
 mod stack;
 mod transfers;
 mod uses;
+
+use std::ops::Range;
 
 use gpuasm_flow::{EdgeKind, Graph, Transfer};
 use gpuasm_sass::{Control, File, Instruction, NumberKind, Target};
@@ -11,6 +14,7 @@ use gpuasm_sass::{Control, File, Instruction, NumberKind, Target};
 use crate::Kernel;
 use crate::model::{ClassId, Model};
 use forms::{FORMS, Forms};
+pub use set::RegisterSet;
 use transfers::Transfers;
 pub use uses::{GuardCode, SLOTS, Use, name, predicate_set, register, slot, slots_of};
 
@@ -187,16 +191,16 @@ impl Summary {
     pub fn leaves(&self, at: usize) -> bool {
         match self.ops[at].action {
             Action::Foreign => true,
-            Action::Subroutine => {
-                self.graph.routine(self.graph.block_at(at)) == 0
-                    && self
-                        .graph
-                        .successors(self.graph.block_at(at))
-                        .iter()
-                        .all(|edge| edge.kind != EdgeKind::Call)
-            }
+            Action::Subroutine => self.returns_to_caller(self.graph.block_at(at)),
             _ => false,
         }
+    }
+
+    /// Whether a block that ends with a call or a return leaves this code by it.
+    #[cold]
+    fn returns_to_caller(&self, block: usize) -> bool {
+        let mut edges = self.graph.successors(block).iter();
+        self.graph.routine(block) == 0 && edges.all(|edge| edge.kind != EdgeKind::Call)
     }
 
     /// Whether an instruction of variable latency makes this access at an unknown time after its issue.
@@ -215,6 +219,16 @@ impl Summary {
     pub fn uses(&self, at: usize) -> &[Use] {
         let (first, end) = self.ops[at].uses;
         &self.uses[first as usize..end as usize]
+    }
+
+    /// What all the instructions of `stretch` read and write.
+    pub fn uses_within(&self, stretch: Range<usize>) -> &[Use] {
+        let start = |at| {
+            self.ops
+                .get(at)
+                .map_or(self.uses.len(), |op: &Op| op.uses.0 as usize)
+        };
+        &self.uses[start(stretch.start)..start(stretch.end)]
     }
 }
 

@@ -62,11 +62,12 @@ impl<'k> Transfers<'k> {
         let listed = self.indirect.binary_search_by_key(&at, |entry| entry.0);
         let targets = listed.ok().map(|index| &self.indirect[index].1);
         let (mut action, mut kind) = action(self.kernel, at, instruction, targets);
-        let step = Step::of(instruction);
+        let step = facts.step;
         self.steps.extend(step.map(|step| (at, step)));
         // Of an instruction that only carries a `.S`, the operands do not decide.
-        let carries = kind.is_none() && instruction.has_modifier("S");
-        if kind.is_none() && matches!(step, Some(Step::Pop(_))) {
+        let pops = kind.is_none() && matches!(step, Some(Step::Pop(_)));
+        let carries = pops && instruction.has_modifier("S");
+        if pops {
             (action, kind) = (Action::Foreign, Some(TransferKind::Jump(Vec::new())));
         }
         if let Some(kind) = kind {
@@ -75,10 +76,8 @@ impl<'k> Transfers<'k> {
             };
             let tests = || {
                 facts.reads_condition
+                    || facts.tests_divergence
                     || instruction.registers().any(is_predicate)
-                    || instruction
-                        .modifiers()
-                        .any(|modifier| matches!(modifier, "DIV" | "CONV"))
             };
             self.found.push(Transfer {
                 at,

@@ -1,7 +1,7 @@
 //! Where each register of one file must keep its value.
 
 use gpuasm_amdgpu::{File, Mention, Role};
-use gpuasm_flow::{Access, Condition, LiveRange, live_ranges};
+use gpuasm_flow::{Access, Condition, LiveRange, live_ranges, tidy};
 use rustc_hash::FxHashSet;
 
 use super::body::{Body, Unit};
@@ -46,17 +46,11 @@ impl Row {
         for (position, step) in body.steps.iter().enumerate() {
             // A write under one mask leaves the other lanes to readers under another.
             let mask = is_masked.then_some(Condition {
-                value: step.mask,
+                value: step.mask as u32,
                 negated: false,
             });
-            let read = Access {
-                condition: mask.filter(|_| !step.reads_other_lanes),
-                ..Access::read(position)
-            };
-            let write = Access {
-                condition: mask,
-                ..Access::write(position)
-            };
+            let read = Access::read(position).under(mask.filter(|_| !step.reads_other_lanes));
+            let write = Access::write(position).under(mask);
             for (access, excluded) in [(read, Role::Written), (write, Role::Read)] {
                 let uses = body.uses[step.uses.clone()]
                     .iter()
@@ -125,16 +119,7 @@ impl Row {
                 }
             }
         }
-        for range in &mut ranges {
-            range.sort_unstable_by_key(|points| points.start);
-            range.dedup_by(|next, previous| {
-                let touches = next.start <= previous.end;
-                if touches {
-                    previous.end = previous.end.max(next.end);
-                }
-                touches
-            });
-        }
+        ranges.iter_mut().for_each(tidy);
         ranges
     }
 }
