@@ -5,7 +5,7 @@ use gpuasm_syntax::{Diagnostic, Error, Report, Sources};
 use rayon::prelude::*;
 
 use crate::parse::Digest;
-use crate::{Cubin, Function, Program, complete, encode, link};
+use crate::{Cubin, Function, Program, complete, encode, link, threads};
 
 /// How to assemble.
 #[derive(Debug, Clone)]
@@ -112,15 +112,16 @@ fn read<T: Send>(
     ))
 }
 
-/// Does `work` on each of `jobs`, in parallel if there are several, and gathers all errors.
-pub(crate) fn each<'j, J: Sync, T: Send>(
-    jobs: &'j [J],
-    work: impl Fn(&'j J) -> Result<T, Diagnostic> + Sync + Send,
+/// Does `work` on each of `functions`, in parallel if that is worth it, and gathers all errors.
+pub(crate) fn each<'f, T: Send>(
+    functions: &'f [Function],
+    work: impl Fn(&'f Function) -> Result<T, Diagnostic> + Sync + Send,
 ) -> Result<Vec<T>, Vec<Diagnostic>> {
-    let results: Vec<_> = if jobs.len() > 1 {
-        jobs.par_iter().map(work).collect()
+    let items = functions.iter().map(|function| function.body.len()).sum();
+    let results: Vec<_> = if threads::are_worth_it(items) {
+        functions.par_iter().map(work).collect()
     } else {
-        jobs.iter().map(work).collect()
+        functions.iter().map(work).collect()
     };
     if results.iter().all(Result::is_ok) {
         return Ok(results.into_iter().flatten().collect());

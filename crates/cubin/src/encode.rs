@@ -94,38 +94,41 @@ fn words(function: &Function, layout: Layout) -> Result<Encoded> {
     let (mut tags, mut exits) = (Vec::new(), Vec::new());
     let (mut index, mut span, mut failure) = (0, function.span, None);
     let bare = layout.first_bare().unwrap_or(usize::MAX);
-    let words = function.body.iter().filter_map(|item| {
-        let word = match item {
-            Item::Label(_) => return None,
-            Item::Tag(tag) => {
-                tags.push((layout.address(index - 1), span, (**tag).clone()));
-                return None;
-            }
-            Item::Word(word) => *word,
-            Item::Line(line) => {
-                span = line.span;
-                if Role::of(&line.instruction) == Role::Exit {
-                    exits.push(layout.address(index));
+    let words = function.body.iter().filter_map(
+        #[inline(always)]
+        |item| {
+            let word = match item {
+                Item::Label(_) => return None,
+                Item::Tag(tag) => {
+                    tags.push((layout.address(index - 1), span, (**tag).clone()));
+                    return None;
                 }
-                match line
-                    .reference
-                    .map(|_| line.resolved(layout.address(index), &labels))
-                {
-                    None => line.instruction.word(),
-                    Some(Ok(resolved)) => resolved.word(),
-                    Some(Err(error)) => {
-                        failure.get_or_insert(error);
-                        0
+                Item::Word(word) => *word,
+                Item::Line(line) => {
+                    span = line.span;
+                    if Role::of(&line.instruction) == Role::Exit {
+                        exits.push(layout.address(index));
+                    }
+                    match line
+                        .reference
+                        .map(|_| line.resolved(layout.address(index), &labels))
+                    {
+                        None => line.instruction.word(),
+                        Some(Ok(resolved)) => resolved.word(),
+                        Some(Err(error)) => {
+                            failure.get_or_insert(error);
+                            0
+                        }
                     }
                 }
+            };
+            if index >= bare && !layout.keeps_control(index) && !layout.is_unscheduled(word) {
+                failure.get_or_insert_with(|| lost_control(span));
             }
-        };
-        if index >= bare && !layout.keeps_control(index) && !layout.is_unscheduled(word) {
-            failure.get_or_insert_with(|| lost_control(span));
-        }
-        index += 1;
-        Some(word)
-    });
+            index += 1;
+            Some(word)
+        },
+    );
     layout.write(words, &mut code);
     if let Some(error) = failure {
         return Err(error);

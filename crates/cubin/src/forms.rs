@@ -32,7 +32,7 @@ thread_local! {
 }
 
 impl Role {
-    #[inline]
+    #[inline(always)]
     pub fn of(instruction: &Instruction) -> Role {
         let (form, target) = (instruction.form() as u32, instruction.target());
         KNOWN.with(|known| {

@@ -204,8 +204,17 @@ impl Layout {
     /// The instructions of `code`, widened.
     #[inline]
     pub fn words<'c>(&self, code: &'c [u8]) -> impl Iterator<Item = u128> + use<'c> {
+        self.words_by_run(code).flatten()
+    }
+
+    /// The same in stretches whose length is known.
+    #[inline]
+    pub fn words_by_run<'c>(
+        &self,
+        code: &'c [u8],
+    ) -> impl Iterator<Item = impl Iterator<Item = u128> + use<'c>> + use<'c> {
         let (framing, parts) = (self.framing, Vec::from_iter(self.parts(code)));
-        parts.into_iter().flat_map(move |(run, bytes)| {
+        parts.into_iter().map(move |(run, bytes)| {
             let blank = if run.framing == framing {
                 0
             } else {

@@ -77,9 +77,8 @@ pub fn falls_through(instruction: &Instruction) -> bool {
         || instruction
             .registers()
             .any(|used| !holds_data(used.register))
-        || ["DIV", "CONV"]
-            .iter()
-            .any(|modifier| instruction.has_modifier(modifier))
+        || instruction.has_word(".DIV")
+        || instruction.has_word(".CONV")
 }
 
 /// What a move takes its value from.
@@ -268,12 +267,13 @@ fn effect(instruction: &Instruction, holder: Holder) -> Effect {
                     let part = i64::from(register.index) - i64::from(used.register.index);
                     (0..used.count.into()).contains(&part).then_some(part)
                 });
-            match (part, instruction.mnemonic()) {
-                (None, _) => Effect::None,
-                (Some(part), "LDL") => stack_offset().map_or(Effect::Computes, |offset| {
-                    Effect::Copies(Holder::Stack(offset + 4 * part))
-                }),
-                (Some(part), _) => match moved(instruction) {
+            match part {
+                None => Effect::None,
+                Some(part) if instruction.mnemonic() == "LDL" => stack_offset()
+                    .map_or(Effect::Computes, |offset| {
+                        Effect::Copies(Holder::Stack(offset + 4 * part))
+                    }),
+                Some(part) => match moved(instruction) {
                     Some(Moved::Register(source)) => Effect::Copies(nth(source, part)),
                     _ => Effect::Computes,
                 },

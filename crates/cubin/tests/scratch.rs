@@ -129,6 +129,7 @@ fn a_relocatable_file_leaves_addresses_to_the_linker() {
 fn mistakes_are_named() {
     for (body, message) in [
         ("BRA nowhere", "`nowhere` is not defined"),
+        ("b4:\nBRA b4", "write `(b4)` for the label"),
         (
             ".reg total\nFADD total, totl, total",
             "`totl` is not defined",

@@ -25,6 +25,16 @@ pub fn runs(mut mask: u128) -> impl Iterator<Item = Run> {
     })
 }
 
+/// The largest value of each width. A load is quicker than a shift that may pass 63.
+const MAXIMA: &[u64; 256] = &{
+    let (mut table, mut width) = ([u64::MAX; 256], 0);
+    while width < 64 {
+        table[width] = (1 << width) - 1;
+        width += 1;
+    }
+    table
+};
+
 /// At most 64 neighbouring bits, written `16:23`, or `72` for one.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
@@ -39,7 +49,7 @@ impl Run {
     /// The largest value that the run holds.
     #[inline]
     pub const fn max(self) -> u64 {
-        !u64::MAX.unbounded_shl(self.width as u32)
+        MAXIMA[self.width as usize]
     }
 
     /// The run's bits, in place.
@@ -129,8 +139,11 @@ impl Field {
     /// The field's value in `word`.
     #[inline(always)]
     pub fn get(&self, word: u128) -> u64 {
-        if self.0[1].width == 0 {
-            self.0[0].get(word)
+        let [low, high, third, ..] = self.0;
+        if high.width == 0 {
+            low.get(word)
+        } else if third.width == 0 {
+            low.get(word) | high.get(word) << low.width
         } else {
             self.gather(word)
         }

@@ -156,9 +156,9 @@ impl Control {
         ]
     }
 
-    /// Reads the code at the start of `text` if it is written just as it is printed.
+    /// The bits of the code at the start of `text`, if it and its space are just as they are printed.
     #[inline(always)]
-    pub(crate) fn read_printed(text: &[u8]) -> Option<Self> {
+    pub(crate) fn read_printed(text: &[u8]) -> Option<u128> {
         let (chunks, _) = text.first_chunk::<24>()?.as_chunks();
         let [waits, scoreboards, stall] = [0, 1, 2].map(|index| u64::from_le_bytes(chunks[index]));
         // A digit has bit 4 set and `-` has not. The product gathers one bit of each byte.
@@ -171,9 +171,9 @@ impl Control {
             | NO_YIELD.place(!scoreboards >> 62)
             | STALL.place(cycles);
         let [own_waits, own_scoreboards, own_stall] = Self::chunks(word);
-        let code = |stall: u64| stall & 0xff_ffff_ffff;
+        let code = |stall: u64| stall & 0xffff_ffff_ffff;
         (waits == own_waits && scoreboards == own_scoreboards && code(stall) == code(own_stall))
-            .then(|| Self::of(word))
+            .then_some(word)
     }
 
     /// Reads the code at the start of `text`. An error is the offset of the fault and what belongs there.

@@ -5,7 +5,7 @@ use crate::control;
 use crate::description::Style;
 use crate::encode::{number_bits, register_bits};
 use crate::operand::{Guard, Number, OperandId, Register, RegisterUse};
-use crate::tables::{Form, InstructionSet, Item, NUMBER_KINDS, READ, Tables, WRITTEN, kind};
+use crate::tables::{Form, InstructionSet, Item, NUMBER_KINDS, READ, WRITTEN, kind};
 use crate::token::{Notation, Token, key};
 
 /// The index of `PT` in a guard, and the bit above it that negates.
@@ -28,58 +28,32 @@ pub struct Decoded {
     pub reading: u32,
 }
 
-/// Every analysis asks for these, and a chain of adapters took three times as long.
-struct Registers<'a> {
-    tables: &'a Tables<'a>,
-    word: u128,
-    ids: &'a [u32],
-    /// As in a [`Form`].
-    descriptor: u32,
-    next: usize,
-}
-
-impl Iterator for Registers<'_> {
-    type Item = RegisterUse;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<RegisterUse> {
-        loop {
-            let id = match self.ids.get(self.next) {
-                Some(&id) => id,
-                None => std::mem::take(&mut self.descriptor).checked_sub(1)?,
-            };
-            let (item, operand) = (&self.tables.items[id as usize], OperandId(self.next as u8));
-            self.next += 1;
-            if item.kind != kind::REGISTER {
-                continue;
-            }
-            let (register, count) = (item.register(self.word), self.tables.count(item, self.word));
-            if count != 0 && !register.is_constant() {
-                return Some(RegisterUse {
-                    register,
-                    count,
-                    read: item.role & READ != 0,
-                    written: item.role & WRITTEN != 0,
-                    operand,
-                    position: item.mask.trailing_zeros() as u8,
-                    reuse_slot: item.reuse.checked_sub(1).map(|slot| slot as u8),
-                });
-            }
-        }
-    }
-}
-
 impl<'a> InstructionSet<'a> {
     /// The first form that the word matches.
     #[inline]
     pub fn decode(&self, word: u128) -> Option<Decoded> {
+        self.decoder()(word)
+    }
+
+    /// [`Self::decode`] for many words: it finds its tables only once.
+    #[inline(always)]
+    pub fn decoder(&self) -> impl Fn(u128) -> Option<Decoded> + Copy + use<'a> {
         let (tables, architecture) = (self.tables, self.architecture);
-        let starts =
-            &architecture.starts.of(tables.ids)[architecture.dispatch.get(word) as usize..];
-        architecture.candidates.of(tables.ids)[starts[0] as usize..starts[1] as usize]
-            .iter()
-            .map(|&reading| Decoded { word, reading })
-            .find(|decoded| tables.takes(self.form(decoded), word))
+        let (starts, candidates) = (
+            architecture.starts.of(tables.ids),
+            architecture.candidates.of(tables.ids),
+        );
+        let (readings, forms) = (architecture.readings.of(tables.readings), tables.forms);
+        #[inline(always)]
+        move |word| {
+            let starts = &starts[architecture.dispatch.get(word) as usize..];
+            for &reading in &candidates[starts[0] as usize..starts[1] as usize] {
+                if tables.takes(&forms[readings[reading as usize].form as usize], word) {
+                    return Some(Decoded { word, reading });
+                }
+            }
+            None
+        }
     }
 
     #[inline]
@@ -142,6 +116,7 @@ impl<'a> InstructionSet<'a> {
     }
 
     /// Whether the text has a keyword, or a modifier with its dot, anywhere.
+    #[inline]
     pub fn has_word(&self, decoded: &Decoded, word: &str) -> bool {
         let (tables, key) = (self.tables, key(word));
         let mut omitted = 0;
@@ -218,14 +193,30 @@ impl<'a> InstructionSet<'a> {
     /// The registers that the operands read and write, but for constant ones and the guard.
     #[inline]
     pub fn registers(&self, decoded: &Decoded) -> impl Iterator<Item = RegisterUse> + use<'a> {
-        let (tables, form) = (self.tables, self.form(decoded));
-        Registers {
-            tables,
-            word: decoded.word,
-            ids: form.items.of(tables.ids),
-            descriptor: form.descriptor,
-            next: 0,
-        }
+        let (tables, word) = (self.tables, decoded.word);
+        let mut entries = self.form(decoded).registers.of(tables.ids).iter();
+        // Every analysis asks for these, and a chain of adapters took three times as long.
+        std::iter::from_fn(
+            #[inline(always)]
+            move || loop {
+                let entry = *entries.next()?;
+                let item = &tables.items[entry as usize >> 8];
+                let register = item.register(word);
+                if !register.is_constant()
+                    && let count @ 1.. = tables.count(item, word)
+                {
+                    return Some(RegisterUse {
+                        register,
+                        count,
+                        read: item.role & READ != 0,
+                        written: item.role & WRITTEN != 0,
+                        operand: OperandId(entry as u8),
+                        position: item.mask.trailing_zeros() as u8,
+                        reuse_slot: item.reuse.checked_sub(1).map(|slot| slot as u8),
+                    });
+                }
+            },
+        )
     }
 
     /// The bits that choose among its modifiers and keywords.

@@ -64,6 +64,16 @@ fn named_register(name: &str, names: &mut dyn Names) -> Option<Register> {
 }
 
 impl Extras {
+    /// With the control code or the scheduling byte in `word`.
+    #[inline]
+    pub(crate) fn with_prefix(framing: Framing, word: u128) -> Self {
+        Self {
+            control: framing.has_control_codes().then(|| Control::of(word)),
+            schedule: Schedule::of(word),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub(crate) fn parsed(&self, decoded: Decoded) -> Parsed {
         Parsed {
@@ -113,8 +123,8 @@ impl Extras {
         names: &mut dyn Names,
     ) -> Result<usize, ParseError> {
         let mut at = self.read_brace(text, 0);
-        if let Some(control) = Control::read_printed(&text.as_bytes()[at..]) {
-            self.control = Some(control);
+        if let Some(bits) = Control::read_printed(&text.as_bytes()[at..]) {
+            self.control = Some(Control::of(bits));
             at = after_blanks(text, at + Control::LENGTH);
         } else if let [b'[', first, ..] = text.as_bytes()[at..]
             && !first.eq_ignore_ascii_case(&b'B')
@@ -134,7 +144,18 @@ impl Extras {
             )?);
             at = after_blanks(text, at + Control::LENGTH);
         }
-        at = self.read_brace(text, at);
+        self.read_guard(text, at, names)
+    }
+
+    /// Reads what follows the control code at `at`, and returns where the mnemonic starts.
+    #[inline]
+    pub(crate) fn read_guard(
+        &mut self,
+        text: &str,
+        at: usize,
+        names: &mut dyn Names,
+    ) -> Result<usize, ParseError> {
+        let mut at = self.read_brace(text, at);
         if text[at..].starts_with('@') {
             let negated = text[at + 1..].starts_with('!');
             let end = word_end(text, at);

@@ -212,28 +212,25 @@ impl Framing {
     }
 
     /// The `index`th instruction of `code`, widened.
-    #[inline]
+    #[inline(always)]
     pub fn word(self, code: &[u8], index: usize) -> Option<u128> {
-        if self == Self::Volta {
-            return code
-                .as_chunks()
-                .0
-                .get(index)
-                .map(|word| u128::from_le_bytes(*word));
+        // Each arm is compiled for its own constants.
+        match self {
+            Self::Volta => Some(u128::from_le_bytes(*code.as_chunks().0.get(index)?)),
+            Self::Bare => Some(u64::from_le_bytes(*code.as_chunks().0.get(index)?).into()),
+            Self::Schi => Self::Schi.word_of_group(code, index),
+            Self::Kepler => Self::Kepler.word_of_group(code, index),
+            Self::Maxwell => Self::Maxwell.word_of_group(code, index),
         }
-        let at = |position: usize| {
-            code.as_chunks()
-                .0
-                .get(position)
-                .map(|word| u64::from_le_bytes(*word))
-        };
-        if self == Self::Bare {
-            return at(index).map(u128::from);
-        }
-        let position = self.address(index.min(code.len())) as usize / 8;
-        let (slot, shares) = (position & self.group(), self.shares());
-        let share = at(position - slot)? >> (shares.first + shares.width * (slot as u32 - 1));
-        Some(self.widen(at(position)?, share as u32))
+    }
+
+    #[inline(always)]
+    fn word_of_group(self, code: &[u8], index: usize) -> Option<u128> {
+        let at = |position: usize| Some(u64::from_le_bytes(*code.as_chunks().0.get(position)?));
+        let (groups, slot, shares) = (index / self.group(), index % self.group(), self.shares());
+        let instruction = at(index.checked_add(groups + 1)?)?;
+        let share = at(groups * (self.group() + 1))? >> (shares.first + shares.width * slot as u32);
+        Some(self.widen(instruction, share as u32))
     }
 
     /// The whole instructions of `code`, widened.
@@ -242,7 +239,10 @@ impl Framing {
         self,
         code: &[u8],
     ) -> impl ExactSizeIterator<Item = u128> + DoubleEndedIterator + Clone {
-        (0..self.count(code.len())).map(move |index| self.word(code, index).unwrap_or_default())
+        (0..self.count(code.len())).map(
+            #[inline(always)]
+            move |index| self.word(code, index).unwrap_or_default(),
+        )
     }
 
     /// Appends widened words as code that starts a group, with no padding.

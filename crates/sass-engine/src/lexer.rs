@@ -1,8 +1,9 @@
-//! Splits an instruction's text into tokens, with no knowledge of any target.
+//! Splits an instruction's text into tokens. Of a target it knows only the keywords.
 
 use std::ops::Range;
 
 use crate::operand::{File, Named, Names, ParseError, Register};
+use crate::tables::InstructionSet;
 use crate::token::{Class, Notation, Token, Tokens, key, mix};
 
 /// The upper case of each byte that can be part of a word, and 0 for the others.
@@ -77,19 +78,40 @@ pub fn untargeted_tokens(
     Ok((tokens, end))
 }
 
+impl InstructionSet<'_> {
+    /// Appends the tokens from `at` on, and returns where they end.
+    pub(crate) fn lex(
+        &self,
+        text: &str,
+        at: usize,
+        names: &mut dyn Names,
+        tokens: &mut Tokens,
+    ) -> Result<usize, ParseError> {
+        let keywords = Some(self.architecture.keywords.of(self.tables.keys));
+        Lexer {
+            text,
+            at,
+            tokens,
+            names,
+            keywords,
+        }
+        .run()
+    }
+}
+
 /// Reads tokens from `at` up to a `;`, a `?suffix` or the end.
-pub(crate) struct Lexer<'a> {
-    pub text: &'a str,
-    pub at: usize,
-    pub tokens: &'a mut Tokens,
-    pub names: &'a mut dyn Names,
+struct Lexer<'a> {
+    text: &'a str,
+    at: usize,
+    tokens: &'a mut Tokens,
+    names: &'a mut dyn Names,
     /// The sorted keys of the words that operands can be. Without them no word is a name.
-    pub keywords: Option<&'a [u64]>,
+    keywords: Option<&'a [u64]>,
 }
 
 impl Lexer<'_> {
     /// Returns where the tokens end.
-    pub fn run(&mut self) -> Result<usize, ParseError> {
+    fn run(&mut self) -> Result<usize, ParseError> {
         let mut brackets = 0;
         loop {
             let start = self.at;

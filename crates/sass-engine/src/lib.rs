@@ -4,7 +4,7 @@
 //! and wraps it in the public API; the learner tries its guesses on the same engine.
 //!
 //! Text becomes a word through `statement`, `lexer` and `encode`, or else `template`. A word becomes text
-//! through `decode`, `print` and `source`.
+//! through `decode`, `print` and `source`. Either way is spared for a line that is `recent`.
 
 pub mod bits;
 pub mod compile;
@@ -19,7 +19,9 @@ pub mod framing;
 mod global;
 mod lexer;
 pub mod operand;
+mod prefix;
 mod print;
+pub mod recent;
 pub mod schedule;
 mod skeleton;
 mod source;

@@ -5,10 +5,13 @@ use crate::decode::Decoded;
 use crate::description::Style;
 use crate::framing::Framing;
 use crate::operand::{File, Guard, OperandId};
+
 use crate::tables::{Entry, Form, InstructionSet, Item, step};
 
 /// Text is copied an entry at a time, which is quicker than copying a varying length.
 const CHUNK: usize = size_of::<Entry>();
+
+pub(crate) const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
 
 const ROOM: usize = u8::MAX as usize + CHUNK;
 
@@ -96,14 +99,8 @@ impl Buffer<'_> {
     fn hex(&mut self, negative: bool, magnitude: u64) {
         self.short(b'-'.into(), negative.into());
         self.text(b"0x");
-        let length = (magnitude | 1).ilog2() / 4 + 1;
-        let aligned = magnitude << (64 - 4 * length);
-        self.short(
-            hex_digits((aligned >> 32) as u32).swap_bytes(),
-            length.min(8) as u8,
-        );
-        if length > 8 {
-            self.short(hex_digits(aligned as u32).swap_bytes(), length as u8 - 8);
+        for place in (0..(magnitude | 1).ilog2() / 4 + 1).rev() {
+            self.text(&[HEX_DIGITS[(magnitude >> (4 * place)) as usize & 15]]);
         }
     }
 
@@ -135,18 +132,6 @@ impl Buffer<'_> {
         );
         false
     }
-}
-
-/// The eight hexadecimal digits of `value`, one in each byte.
-#[inline(always)]
-fn hex_digits(value: u32) -> u64 {
-    const ONES: u64 = u64::MAX / 255;
-    let mut digits = u64::from(value);
-    digits = (digits | digits << 16) & 0x0000_ffff_0000_ffff;
-    digits = (digits | digits << 8) & 0x00ff_00ff_00ff_00ff;
-    digits = (digits | digits << 4) & (15 * ONES);
-    let letters = (digits + 6 * ONES) >> 4 & ONES;
-    digits + u64::from(b'0') * ONES + letters * u64::from(b'a' - b'0' - 10)
 }
 
 impl InstructionSet<'_> {

@@ -5,12 +5,32 @@
 use std::fmt;
 
 use crate::bits::{Run, unsigned};
+use crate::print::HEX_DIGITS;
 
 /// The byte in a widened word, and above it a bit that says that there is one.
 pub const BITS: Run = Run { low: 64, width: 9 };
 const PRESENT: u64 = 0x100;
 /// The bytes from here to [`Schedule::SAFE`] are stalls.
 const FIRST_STALL: u8 = 0x20;
+
+/// See [`Schedule::text`].
+static TEXTS: [([u8; 8], u8); 256] = {
+    let (mut table, mut byte) = ([(*b"[0x00]  ", 6); 256], 0);
+    while byte < table.len() {
+        let (text, length) = &mut table[byte];
+        let cycles = byte.wrapping_sub(FIRST_STALL as usize);
+        if cycles < FIRST_STALL as usize {
+            (*text, *length) = (*b"[S00]   ", 5);
+            (text[2], text[3]) = (HEX_DIGITS[cycles / 10], HEX_DIGITS[cycles % 10]);
+        } else if byte == Schedule::DUAL_ISSUE.0 as usize {
+            (*text, *length) = (*b"[D]     ", 3);
+        } else {
+            (text[3], text[4]) = (HEX_DIGITS[byte >> 4], HEX_DIGITS[byte & 15]);
+        }
+        byte += 1;
+    }
+    table
+};
 
 /// A scheduling byte of sm_30 to sm_37, written `[S03]` for a stall, `[D]` for dual issue, and else as `[0xc2]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,36 +71,22 @@ impl Schedule {
     /// Its text followed by spaces, and its length.
     #[inline]
     pub(crate) fn text(self) -> ([u8; 8], u8) {
-        let digit = |value: u8| b"0123456789abcdef"[usize::from(value)];
-        match self.stall() {
-            Some(cycles) => (
-                [
-                    b'[',
-                    b'S',
-                    digit(cycles / 10),
-                    digit(cycles % 10),
-                    b']',
-                    b' ',
-                    b' ',
-                    b' ',
-                ],
-                5,
-            ),
-            None if self == Self::DUAL_ISSUE => (*b"[D]     ", 3),
-            None => (
-                [
-                    b'[',
-                    b'0',
-                    b'x',
-                    digit(self.0 >> 4),
-                    digit(self.0 & 15),
-                    b']',
-                    b' ',
-                    b' ',
-                ],
-                6,
-            ),
-        }
+        TEXTS[usize::from(self.0)]
+    }
+
+    /// The byte at the start of `text` and its length, if it and its space are just as they are printed.
+    #[inline(always)]
+    pub(crate) fn read_printed(text: &[u8]) -> Option<(Self, usize)> {
+        let text: [u8; 8] = *text.first_chunk()?;
+        let digit = |at: usize| (text[at] & 15) + 9 * (text[at] >> 6 & 1);
+        let schedule = match text[1] {
+            b'S' => Self((digit(2) * 10).wrapping_add(digit(3) + FIRST_STALL)),
+            b'D' => Self::DUAL_ISSUE,
+            _ => Self(digit(3) << 4 | digit(4)),
+        };
+        let (own, length) = schedule.text();
+        let differing = u64::from_le_bytes(text) ^ u64::from_le_bytes(own);
+        (differing.trailing_zeros() / 8 > length.into()).then_some((schedule, length.into()))
     }
 
     /// Reads what stands between the brackets.

@@ -1,5 +1,7 @@
 //! Splits a line into its values and the rest, in one quick pass with no tokens.
 
+use std::ops::Range;
+
 use arrayvec::ArrayVec;
 
 pub(crate) const MOST_VALUES: usize = 10;
@@ -30,6 +32,16 @@ static DIGITS: [u8; 256] = {
     }
     table
 };
+
+/// Where the name stands in a line that ends in `` `(name) ``, as nvdisasm writes a branch.
+#[inline]
+pub(crate) fn closing_label(text: &[u8]) -> Option<Range<usize>> {
+    let inside = text.strip_suffix(b")")?;
+    let start = 1 + inside
+        .iter()
+        .rposition(|&byte| DIGITS[usize::from(byte)] > 16)?;
+    (start < inside.len() && inside[..start].ends_with(b" `(")).then_some(start..inside.len())
+}
 
 impl Skeleton {
     /// Reads `text` from `at` on, starting with the hash in place. Fails for too many values or digits.

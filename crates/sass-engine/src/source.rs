@@ -3,12 +3,12 @@
 use std::io::Write;
 
 use crate::bits::{Run, positions};
-use crate::control::Control;
+
 use crate::decode::Decoded;
 use crate::extras::Extras;
 use crate::operand::{Names, NumberKind, OperandId};
 use crate::print::{Buffer, Printed};
-use crate::schedule::Schedule;
+
 use crate::tables::{InstructionSet, kind};
 
 /// Differing bits this close share one suffix.
@@ -29,7 +29,9 @@ struct Line<'a, 't> {
     decoded: &'t Decoded,
     address: u64,
     symbol: Option<(OperandId, &'t str)>,
+    /// Where it starts in `out`, and where its control code ends.
     start: usize,
+    body: usize,
     out: &'t mut Vec<u8>,
 }
 
@@ -44,23 +46,42 @@ impl InstructionSet<'_> {
         symbol: Option<(OperandId, &str)>,
         out: &mut Vec<u8>,
     ) {
+        let start = out.len();
+        self.framing().write_prefix(decoded.word, out);
+        self.finish_source(decoded, address, symbol, start, out);
+    }
+
+    /// Appends all after the control code, which was written from `start` on. Returns that text if
+    /// the word has it wherever it stands.
+    #[inline(never)]
+    pub(crate) fn finish_source<'t>(
+        &self,
+        decoded: &Decoded,
+        address: u64,
+        symbol: Option<(OperandId, &str)>,
+        start: usize,
+        out: &'t mut Vec<u8>,
+    ) -> Option<&'t [u8]> {
+        let body = out.len();
         let mut line = Line {
             set: self,
             decoded,
             address,
             symbol,
-            start: out.len(),
+            start,
+            body,
             out,
         };
         let printed = line.write(0);
         if printed.inexact {
-            line.settle(printed.omitted);
+            line.settle(printed.omitted)?;
         }
+        (symbol.is_none() && self.form(decoded).branch == 0).then_some(&out[body..])
     }
 }
 
 impl Line<'_, '_> {
-    /// Writes the line afresh, with the optional parts in `shown` even where the vendor leaves them out.
+    /// Writes the line after its control code, with the optional parts in `shown` even where the vendor leaves them out.
     /// Unless it is inexact, and so may need suffixes, it ends in ` ;`.
     #[inline(always)]
     fn write(&mut self, shown: u32) -> Printed {
@@ -73,15 +94,6 @@ impl Line<'_, '_> {
             name.unwrap_or_default(),
             #[inline(always)]
             |buffer| {
-                if set.framing().has_control_codes() {
-                    let [waits, scoreboards, stall] = Control::chunks(word);
-                    buffer.short(waits, 8);
-                    buffer.short(scoreboards, 8);
-                    buffer.short(stall, 6);
-                } else if let Some(schedule) = Schedule::of(word) {
-                    let (text, length) = schedule.text();
-                    buffer.short(u64::from_le_bytes(text), length + 1);
-                }
                 let mut printed = set.print(form, word, self.address, replaced, shown, buffer);
                 buffer.trim();
                 if let Some(item) = set.descriptor(form) {
@@ -106,21 +118,23 @@ impl Line<'_, '_> {
 
     /// Writes the line again, without its end.
     fn rewrite(&mut self, shown: u32) {
-        self.out.truncate(self.start);
+        self.out.truncate(self.body);
         if !self.write(shown).inexact {
             self.out.truncate(self.out.len() - b" ;".len());
         }
     }
 
-    /// Ends an inexact line, with what it needs to assemble to its word.
+    /// Ends an inexact line, with what it needs to assemble to its word. If nothing will do, it becomes `.inst`.
     #[cold]
-    fn settle(&mut self, omitted: u32) {
-        if self.make_exact(omitted).is_some() {
+    fn settle(&mut self, omitted: u32) -> Option<()> {
+        let settled = self.make_exact(omitted);
+        if settled.is_some() {
             self.out.extend_from_slice(b" ;");
         } else {
             self.out.truncate(self.start);
             self.set.framing().write_inst(self.decoded.word, self.out);
         }
+        settled
     }
 
     /// What the line as it stands assembles to.

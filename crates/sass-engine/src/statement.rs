@@ -4,8 +4,9 @@ use crate::control::Control;
 use crate::decode::{Decoded, guard_bits};
 use crate::encode::register_bits;
 use crate::extras::{CONTROL_CODES, Extras, SCHEDULES, whole};
-use crate::lexer::{Lexer, plain_tokens};
+use crate::lexer::plain_tokens;
 use crate::operand::{Names, ParseError};
+
 use crate::tables::{Form, InstructionSet};
 use crate::token::{Class, Token, Tokens};
 
@@ -32,10 +33,32 @@ impl<'a> InstructionSet<'a> {
         self.parse_with(Extras::default(), text, address, names)
     }
 
-    #[inline]
+    /// The same, adding to `extras`.
     pub(crate) fn parse_with(
         &self,
         mut extras: Extras,
+        text: &str,
+        address: u64,
+        names: &mut dyn Names,
+    ) -> Result<Parsed, ParseError> {
+        let at = extras.read_prefixes(text, names).map_err(|error| {
+            match text.trim_start().starts_with('[')
+                && self.framing().has_schedules()
+                && extras.schedule.is_none()
+            {
+                true => ParseError::new(error.span, "expected a scheduling byte").help(SCHEDULES),
+                false => error,
+            }
+        })?;
+        self.parse_from(at, &mut extras, text, address, names)
+    }
+
+    /// Parses the rest of a statement whose mnemonic starts at `at`.
+    #[inline(always)]
+    pub(crate) fn parse_from(
+        &self,
+        at: usize,
+        extras: &mut Extras,
         text: &str,
         address: u64,
         names: &mut dyn Names,
@@ -46,30 +69,13 @@ impl<'a> InstructionSet<'a> {
                 format!("an instruction is at most {LONGEST_STATEMENT} bytes long"),
             ));
         }
-
-        let at = extras.read_prefixes(text, names).map_err(|error| {
-            match text.trim_start().starts_with('[')
-                && self.framing().has_schedules()
-                && extras.schedule.is_none()
-            {
-                true => ParseError::new(error.span, "expected a scheduling byte").help(SCHEDULES),
-                false => error,
-            }
-        })?;
-        if let Some(decoded) = self.assemble_by_template(text, at, address, &extras, names) {
+        if let Some(decoded) = self.assemble_by_template(text, at, address, extras, names) {
             return Ok(extras.parsed(decoded));
         }
         let mut tokens = Tokens::new();
-        let keywords = Some(self.architecture.keywords.of(self.tables.keys));
-        let end = Lexer {
-            text,
-            at,
-            tokens: &mut tokens,
-            names,
-            keywords,
-        }
-        .run()
-        .map_err(|error| self.explain_name(error, &tokens, text))?;
+        let end = self
+            .lex(text, at, names, &mut tokens)
+            .map_err(|error| self.explain_name(error, &tokens, text))?;
         extras.read_suffixes(text, end, names)?;
         if tokens
             .first()
@@ -77,7 +83,7 @@ impl<'a> InstructionSet<'a> {
         {
             return Err(ParseError::new(at..end, "expected an instruction"));
         }
-        let decoded = self.assemble(&tokens, text, address, &extras, names)?;
+        let decoded = self.assemble(&tokens, text, address, extras, names)?;
         Ok(extras.parsed(decoded))
     }
 
@@ -92,7 +98,7 @@ impl<'a> InstructionSet<'a> {
         names: &mut dyn Names,
     ) -> Option<Decoded> {
         let (form, word, end) =
-            self.encode_by_template(text, at, address, self.start(prefixes, at).ok()?)?;
+            self.encode_by_template(text, at, address, self.start(prefixes, at).ok()?, names)?;
         if matches!(text.as_bytes()[end..], [] | [b';']) {
             return self
                 .complete(form, word, &[], address, prefixes, names)
@@ -107,19 +113,9 @@ impl<'a> InstructionSet<'a> {
     /// Whether a statement with no names in it has the operands of some form. Much quicker to say no than [`Self::parse`].
     pub fn accepts(&self, text: &str) -> bool {
         let mut tokens = Tokens::new();
-        let keywords = Some(self.architecture.keywords.of(self.tables.keys));
         let read = Extras::default()
             .read_prefixes(text, &mut ())
-            .and_then(|at| {
-                Lexer {
-                    text,
-                    at,
-                    tokens: &mut tokens,
-                    names: &mut (),
-                    keywords,
-                }
-                .run()
-            });
+            .and_then(|at| self.lex(text, at, &mut (), &mut tokens));
         read.is_ok()
             && self
                 .encode(

@@ -26,6 +26,8 @@ impl Slice {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub(crate) struct Architecture {
+    /// The bits of the control code or the scheduling byte that change neither the form of any word nor the rest of its text.
+    pub ignored: u128,
     pub dispatch: Field,
     pub guard: Field,
     /// The position of its [`Framing`] among all.
@@ -99,7 +101,8 @@ pub(crate) struct Form {
     pub marks: Slice,
     /// 1 if `required` and `forbidden` do not say all.
     pub is_intricate: u32,
-    pub padding: [u32; 2],
+    /// In `ids`: its registers and its descriptor, each as its item times 256 and its [`OperandId`](crate::operand::OperandId).
+    pub registers: Slice,
     /// One more than the hidden descriptor's item; 0 for none.
     pub descriptor: u32,
 }
@@ -148,7 +151,7 @@ pub(crate) struct Item {
     pub bias: i32,
     /// The first of the `entries` of a choice or a register, or the pattern of an optional part.
     pub first: u32,
-    /// A choice's `alternatives`, or a register's counts in `text`.
+    /// A choice's `alternatives`, or a register's `counts`.
     pub list: Slice,
     /// The index of a register field's constant register.
     pub constant: u16,
@@ -272,22 +275,24 @@ macro_rules! arrays {
         #[derive(Clone, Copy)]
         pub struct Tables<'a> {
             $(pub(crate) $name: &'a [$element],)*
+            pub(crate) text: &'a str,
         }
 
         /// The same arrays while they grow.
         #[derive(Default)]
         pub(crate) struct Arrays {
             $(pub $name: Vec<$element>,)*
+            pub text: String,
         }
 
         impl Arrays {
             pub fn tables(&self) -> Tables<'_> {
-                Tables { $($name: &self.$name,)* }
+                Tables { $($name: &self.$name,)* text: &self.text }
             }
         }
 
         impl<'a> Tables<'a> {
-            /// All lengths, then all arrays, each aligned to 16 bytes.
+            /// All lengths, then all arrays, each aligned to 16 bytes, and then the text.
             pub fn to_bytes(&self) -> Vec<u8> {
                 let mut bytes = Vec::new();
                 $(bytes.extend((size_of_val(self.$name) as u128).to_le_bytes());)*
@@ -295,6 +300,7 @@ macro_rules! arrays {
                     bytes.extend(bytemuck::cast_slice::<_, u8>(self.$name));
                     bytes.resize(bytes.len().next_multiple_of(16), 0);
                 )*
+                bytes.extend(self.text.as_bytes());
                 bytes
             }
 
@@ -308,7 +314,10 @@ macro_rules! arrays {
                     rest = &rest[length.next_multiple_of(16)..];
                     array
                 };
-                Self { $($name: bytemuck::cast_slice(next()),)* }
+                Self {
+                    $($name: bytemuck::cast_slice(next()),)*
+                    text: str::from_utf8(rest).expect("descriptions are text"),
+                }
             }
         }
     };
@@ -316,7 +325,7 @@ macro_rules! arrays {
 
 arrays! {
     architectures: Architecture, readings: Reading, variants: Variant, forms: Form, items: Item, steps: Step, ids: u32, entries: Entry,
-    alternatives: Alternative, keys: u64, rules: Rule, patterns: Pattern, text: u8
+    alternatives: Alternative, keys: u64, rules: Rule, patterns: Pattern, counts: u8
 }
 
 /// The instructions of one architecture.
@@ -356,8 +365,9 @@ impl<'a> Tables<'a> {
         &self.entries[item.first as usize + value as usize]
     }
 
+    #[inline]
     pub(crate) fn str(&self, text: Slice) -> &'a str {
-        std::str::from_utf8(text.of(self.text)).expect("descriptions are text")
+        &self.text[text.start as usize..][..text.length as usize]
     }
 
     pub(crate) fn spelling(&self, item: &Item, value: u64) -> &'a str {
@@ -369,7 +379,7 @@ impl<'a> Tables<'a> {
         let text = if entry.is_inline() {
             &entry.bytes
         } else {
-            &self.text[bytemuck::pod_read_unaligned::<u32>(&entry.bytes[..4]) as usize..]
+            &self.text.as_bytes()[bytemuck::pod_read_unaligned::<u32>(&entry.bytes[..4]) as usize..]
         };
         &text[..entry.length.into()]
     }
@@ -377,7 +387,7 @@ impl<'a> Tables<'a> {
     /// How many registers the operand covers in `word`.
     #[inline]
     pub(crate) fn count(&self, item: &Item, word: u128) -> u8 {
-        self.text[item.list.start as usize + item.count_field.get(word) as usize]
+        self.counts[item.list.start as usize + item.count_field.get(word) as usize]
     }
 
     /// Whether `word` is one of the form's words, leaving aside earlier forms.

@@ -1,4 +1,4 @@
-//! Encodes a line from an earlier one that differs only in its registers and hexadecimal numbers.
+//! Encodes a line from an earlier one that differs only in its registers, hexadecimal numbers and label.
 //!
 //! A program has thousands of lines for each combination of mnemonic, modifiers and kinds of operand.
 //! The first goes through the lexer and the matcher with its values left open, which gives the first
@@ -6,15 +6,16 @@
 //! takes the long way, which finds a later form or says what is wrong.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use rustc_hash::FxHashMap;
 
 use crate::description::Style;
 use crate::encode::{Observer, Partial, field_range, number_bits, register_bits};
-use crate::lexer::Lexer;
+
 use crate::operand::{File, Named, Names, Register};
-use crate::skeleton::{MOST_VALUES, Skeleton};
+use crate::skeleton::{MOST_VALUES, Skeleton, closing_label};
 use crate::tables::{Form, InstructionSet, Item, kind};
 use crate::token::{Class, Notation, Token, Tokens};
 
@@ -22,7 +23,8 @@ use crate::token::{Class, Notation, Token, Tokens};
 const MOST_TEMPLATES: usize = 1 << 13;
 
 thread_local! {
-static TEMPLATES: Cell<Option<Box<Templates>>> = const { Cell::new(None) }; }
+    static TEMPLATES: Cell<Option<Box<Templates>>> = const { Cell::new(None) };
+}
 
 /// By the hash of a skeleton. `None` for lines that always take the long way.
 type Templates = FxHashMap<u64, Option<Template>>;
@@ -33,7 +35,39 @@ struct Template {
     partial: Partial,
     /// The bits that the guard and the control code set.
     prefix: u128,
+    /// One for each value, and one more for a closing label.
     slots: Box<[Slot]>,
+    keywords: Box<[Keyword]>,
+}
+
+/// A word such as `B0` that a source may give a meaning of its own. Its place counts from the end of a value.
+struct Keyword {
+    values_before: usize,
+    place: Range<usize>,
+}
+
+/// The line that a template is made from or filled in for.
+struct Line<'t> {
+    text: &'t str,
+    /// Where the mnemonic starts.
+    at: usize,
+    skeleton: Skeleton,
+    label: Option<&'t str>,
+}
+
+impl Line<'_> {
+    /// Where the first `count` values end.
+    fn after(&self, count: usize) -> Option<usize> {
+        match count {
+            0 => Some(self.at),
+            _ => Some(self.skeleton.values.get(count - 1)?.1),
+        }
+    }
+
+    /// Where its tokens end.
+    fn end(&self) -> usize {
+        self.label.map_or(self.skeleton.end, |_| self.text.len())
+    }
 }
 
 /// What becomes of one value.
@@ -53,6 +87,21 @@ struct Slot {
 }
 
 impl Slot {
+    /// The token of a value whose digits say `magnitude`.
+    #[inline]
+    fn token(&self, magnitude: u64) -> Option<Token> {
+        Some(match self.file {
+            Some(file) => {
+                let index = u8::try_from(magnitude)
+                    .ok()
+                    .filter(|&index| index != Register::CONSTANT)?;
+                Token::register(Register { file, index }, 0..0)
+            }
+            None if self.negative => Token::integer(-i128::from(magnitude), Notation::Hex, 0..0),
+            None => Token::integer(magnitude.into(), Notation::Hex, 0..0),
+        })
+    }
+
     /// Sets the limit, if `item` takes small values as they are and shares no bits with others.
     fn open(&mut self, item: &Item, others: u128) {
         let greatest = match item.kind {
@@ -77,16 +126,34 @@ impl Slot {
     }
 }
 
-/// Notes whether a line has a name in it. Another function may mean something else by it.
-struct NoNames(bool);
+/// Knows only the closing label of a line, and notes what else it is asked for.
+struct Questions<'l> {
+    line: &'l Line<'l>,
+    keywords: Vec<Keyword>,
+    /// Whether one of them has a value in it, and so no fixed length.
+    is_irregular: bool,
+}
 
-impl Names for NoNames {
-    fn value(&mut self, _: &str) -> Result<i64, String> {
-        Err(String::new())
+impl Names for Questions<'_> {
+    fn value(&mut self, expression: &str) -> Result<i64, String> {
+        let is_label = self
+            .line
+            .label
+            .is_some_and(|label| std::ptr::eq(label, expression));
+        is_label.then_some(0).ok_or_else(String::new)
     }
 
-    fn operand(&mut self, _: &str) -> Option<Named> {
-        self.0 = true;
+    fn operand(&mut self, name: &str) -> Option<Named> {
+        let start = name.as_ptr().addr() - self.line.text.as_ptr().addr();
+        let values = &self.line.skeleton.values;
+        let before = |place: usize| values.partition_point(|&(_, end)| end <= place);
+        let (values_before, end) = (before(start), start + name.len());
+        let origin = self.line.after(values_before)?;
+        self.is_irregular |= before(end) != values_before;
+        self.keywords.push(Keyword {
+            values_before,
+            place: start - origin..end - origin,
+        });
         None
     }
 }
@@ -122,41 +189,66 @@ impl<'a> InstructionSet<'a> {
         at: usize,
         address: u64,
         start: u128,
+        names: &mut dyn Names,
     ) -> Option<(&'a Form, u128, usize)> {
-        let mut skeleton = Skeleton {
-            hash: self.architecture.identity,
-            ..Skeleton::default()
+        let label = closing_label(text.as_bytes());
+        let end = label.as_ref().map_or(text.len(), |label| label.start);
+        let mut line = Line {
+            text,
+            at,
+            skeleton: Skeleton {
+                hash: self.architecture.identity ^ u64::from(label.is_some()) << 63,
+                ..Skeleton::default()
+            },
+            label: label.map(|label| &text[label]),
         };
-        skeleton.read(text.as_bytes(), at)?;
+        line.skeleton.read(&text.as_bytes()[..end], at)?;
+        (line.label.is_none() || line.skeleton.end == end).then_some(())?;
         let mut templates = TEMPLATES.take().unwrap_or_default();
         if templates.len() == MOST_TEMPLATES {
             templates.clear();
         }
         let template = templates
-            .entry(skeleton.hash)
-            .or_insert_with(|| self.template(text, at, &skeleton));
+            .entry(line.skeleton.hash)
+            .or_insert_with(|| self.template(&line));
         let filled = template
             .as_ref()
-            .and_then(|template| self.fill(template, &skeleton, address, start));
+            .and_then(|template| self.fill(template, &line, address, start, names));
         TEMPLATES.set(Some(templates));
-        filled.map(|(form, word)| (form, word, skeleton.end))
+        filled.map(|(form, word)| (form, word, line.end()))
     }
 
     #[inline(always)]
     fn fill(
         &self,
         template: &Template,
-        skeleton: &Skeleton,
+        line: &Line,
         address: u64,
         start: u128,
+        names: &mut dyn Names,
     ) -> Option<(&'a Form, u128)> {
+        for Keyword {
+            values_before,
+            place,
+        } in &template.keywords
+        {
+            let word = line
+                .text
+                .get(line.after(*values_before)?..)?
+                .get(place.clone())?;
+            names.operand(word).is_none().then_some(())?;
+        }
         let mut partial = template.partial;
-        for (slot, &(magnitude, _)) in template.slots.iter().zip(&skeleton.values) {
+        for (slot, &(magnitude, _)) in template.slots.iter().zip(&line.skeleton.values) {
             if magnitude < slot.limit && magnitude.trailing_zeros() >= slot.shift.into() {
                 partial.word |= u128::from(magnitude >> (slot.shift & 63)) << (slot.low & 127);
             } else {
-                partial = self.fill_slot(slot, magnitude, address, partial)?;
+                partial = self.fill_slot(slot, &slot.token(magnitude)?, address, partial)?;
             }
+        }
+        if let Some(label) = line.label {
+            let token = Token::integer(names.value(label).ok()?.into(), Notation::Computed, 0..0);
+            partial = self.fill_slot(template.slots.last()?, &token, address, partial)?;
         }
         let (form, word) = (
             &self.tables.forms[template.form as usize],
@@ -168,59 +260,50 @@ impl<'a> InstructionSet<'a> {
     fn fill_slot(
         &self,
         slot: &Slot,
-        magnitude: u64,
+        token: &Token,
         address: u64,
         partial: Partial,
     ) -> Option<Partial> {
-        let token = match slot.file {
-            Some(file) => {
-                let index = u8::try_from(magnitude)
-                    .ok()
-                    .filter(|&index| index != Register::CONSTANT)?;
-                Token::register(Register { file, index }, 0..0)
-            }
-            None if slot.negative => Token::integer(-i128::from(magnitude), Notation::Hex, 0..0),
-            None => Token::integer(magnitude.into(), Notation::Hex, 0..0),
-        };
         let Some(item) = slot.item.map(|id| &self.tables.items[id as usize]) else {
             return (token.key == slot.fixed).then_some(partial);
         };
         let value = match item.kind {
-            kind::REGISTER => register_bits(item, magnitude as u8),
-            _ => number_bits(item, &token, "", address),
+            kind::REGISTER => register_bits(item, token.magnitude as u8),
+            _ => number_bits(item, token, "", address),
         };
         partial.with(item.mask, item.field.place(value.ok()?))
     }
 
     #[cold]
-    fn template(&self, text: &str, at: usize, skeleton: &Skeleton) -> Option<Template> {
-        let (mut tokens, mut names) = (Tokens::new(), NoNames(false));
-        let mut lexer = Lexer {
-            text,
-            at,
-            tokens: &mut tokens,
-            names: &mut names,
-            keywords: Some(self.architecture.keywords.of(self.tables.keys)),
+    fn template(&self, line: &Line) -> Option<Template> {
+        let (text, mut tokens) = (line.text, Tokens::new());
+        let mut questions = Questions {
+            line,
+            keywords: Vec::new(),
+            is_irregular: false,
         };
-        (lexer.run().ok()? == skeleton.end && !names.0).then_some(())?;
+        let end = self.lex(text, line.at, &mut questions, &mut tokens).ok()?;
+        (end == line.end() && !questions.is_irregular).then_some(())?;
         let mut opening = Opening {
             positions: tokens.iter().map(|_| None).collect(),
             slots: ArrayVec::new(),
         };
-        for (position, &(_, end)) in skeleton.values.iter().enumerate() {
+        let ends = line.skeleton.values.iter().map(|&(_, end)| end);
+        for (position, end) in ends.chain(line.label.map(|_| end)).enumerate() {
             let index = tokens.iter().position(|token| token.end as usize == end)?;
             let token = &tokens[index];
             let file = match (token.class, token.notation) {
                 (Class::Register(file), _) => Some(file),
-                (Class::Number, Notation::Hex) => None,
+                (Class::Number, Notation::Hex | Notation::Computed) => None,
                 _ => return None,
             };
             opening.positions[index] = Some(position);
-            opening.slots.push(Slot {
+            let slot = Slot {
                 file,
                 negative: text[token.span()].starts_with('-'),
                 ..Slot::default()
-            });
+            };
+            opening.slots.try_push(slot).ok()?;
         }
         let (id, partial) = self.first_match(&tokens, text, 0, 0, |_| true, &mut opening)?;
         let form = &self.tables.forms[id as usize];
@@ -254,6 +337,7 @@ impl<'a> InstructionSet<'a> {
                     .items(form.items)
                     .fold(0, |mask, item| mask | item.mask)),
             slots: opening.slots.as_slice().into(),
+            keywords: questions.keywords.into(),
         })
     }
 }

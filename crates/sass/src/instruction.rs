@@ -29,7 +29,7 @@ impl Instruction {
     }
 
     #[inline]
-    fn decoded(&self) -> Decoded {
+    pub(crate) fn decoded(&self) -> Decoded {
         Decoded {
             word: self.word,
             reading: self.reading,

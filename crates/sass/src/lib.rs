@@ -14,6 +14,7 @@
 
 pub mod build;
 mod instruction;
+mod many;
 pub mod syntax;
 mod target;
 
@@ -24,4 +25,5 @@ pub use gpuasm_sass_engine::operand::{
 };
 pub use gpuasm_sass_engine::schedule::Schedule;
 pub use instruction::Instruction;
+pub use many::{Parser, Printer};
 pub use target::{Statement, Target, UnknownTarget};

@@ -1,9 +1,11 @@
 //! The targets, and their tables.
 
 use std::fmt;
+use std::num::NonZeroU8;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use gpuasm_sass_engine::Parsed;
 use gpuasm_sass_engine::tables::{InstructionSet, Tables};
 
 use crate::{Framing, Instruction, Names, ParseError};
@@ -25,7 +27,7 @@ static ROWS: &[Row] = include!(concat!(env!("OUT_DIR"), "/targets.rs"));
 
 /// A GPU that code is for, such as `sm_90a`. Parse one from its name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Target(u8);
+pub struct Target(NonZeroU8);
 
 /// A parsed line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,12 +41,12 @@ pub struct Statement {
 impl Target {
     /// Every target, oldest first.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
-        (0..ROWS.len() as u8).map(Self)
+        (0..ROWS.len() as u8).map(|index| Self(NonZeroU8::MIN.saturating_add(index)))
     }
 
     #[inline]
     fn row(self) -> &'static Row {
-        &ROWS[usize::from(self.0)]
+        &ROWS[usize::from(self.0.get()) - 1]
     }
 
     #[inline]
@@ -83,6 +85,14 @@ impl Target {
         Some(Instruction::new(self, self.set().decode(word)?))
     }
 
+    /// [`decode`](Self::decode) as a closure, which is quicker for many words.
+    #[inline(always)]
+    pub fn decoder(self) -> impl Fn(u128) -> Option<Instruction> + Copy {
+        let decode = self.set().decoder();
+        #[inline(always)]
+        move |word| Some(Instruction::new(self, decode(word)?))
+    }
+
     /// Parses one statement that stands at `address`, with no label or comment in it:
     /// `[B------:R-:W2:-:S01] @P0 LDG.E R2, desc[UR4][R2.64] ;`. The control code and the `;` may be left out.
     #[inline]
@@ -92,7 +102,17 @@ impl Target {
         address: u64,
         names: &mut impl Names,
     ) -> Result<Statement, ParseError> {
-        match self.set().parse(text, address, names) {
+        self.statement(self.set().parse(text, address, names), text)
+    }
+
+    /// What the engine made of `text`.
+    #[inline(always)]
+    pub(crate) fn statement(
+        self,
+        outcome: Result<Parsed, ParseError>,
+        text: &str,
+    ) -> Result<Statement, ParseError> {
+        match outcome {
             Ok(parsed) => Ok(Statement {
                 instruction: Instruction::new(self, parsed.decoded),
                 has_control: parsed.has_control,

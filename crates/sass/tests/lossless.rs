@@ -1,7 +1,7 @@
 //! Any word that decodes comes back from its text, and no text makes the parser panic.
 
 use fastrand::Rng;
-use gpuasm_sass::{Framing, Instruction, Target};
+use gpuasm_sass::{Framing, Instruction, Parser, Printer, Target};
 
 /// Random words that are instructions. Some have fields of all zeros or all ones, where aliases are.
 fn instructions(target: Target, tries: usize) -> impl Iterator<Item = Instruction> {
@@ -64,6 +64,39 @@ fn every_instruction_comes_back_from_its_text() {
             count += 1;
         }
         assert!(count > 1000, "{target} decoded only {count} words");
+    }
+}
+
+#[test]
+fn remembered_lines_are_those_that_are_made_afresh() {
+    for target in architectures() {
+        let mut random = Rng::with_seed(2);
+        let (mut printer, mut parser) = (Printer::new(target, 64), Parser::new(target, 64));
+        let (prefix, mut count) = (target.framing().prefix_bits(), 0);
+        for first in instructions(target, 5_000) {
+            // The same instruction comes again at other addresses, and with other control codes.
+            let mut word = first.word();
+            let text = format!("{first:#}");
+            for address in (0..6).map(|index| index * 16) {
+                word ^= random.u128(..) & random.u128(..) & random.u128(..) & prefix & !(1 << 72);
+                let mut lines = [Vec::new(), Vec::new()];
+                if let Some(instruction) = target.decode(word) {
+                    printer.write_source(&instruction, || address, &mut lines[0]);
+                    instruction.write_source(address, None, &mut lines[1]);
+                }
+                let [remembered, fresh] = lines.map(|line| String::from_utf8(line).unwrap());
+                assert_eq!(remembered, fresh);
+                // This code may not suit the instruction.
+                let code = gpuasm_sass::Control::of(word).to_string();
+                let unchecked = text.get(code.len()..).map(|rest| code + rest);
+                for line in [fresh].into_iter().chain(unchecked) {
+                    let afresh = target.parse(&line, address, &mut ());
+                    count += usize::from(afresh.is_ok());
+                    assert_eq!(parser.parse(&line, address, &mut ()), afresh, "{line}");
+                }
+            }
+        }
+        assert!(count > 200, "{target} parsed only {count} lines");
     }
 }
 

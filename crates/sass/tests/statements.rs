@@ -418,6 +418,34 @@ fn a_line_does_not_depend_on_those_before_it() {
 }
 
 #[test]
+fn a_line_sees_its_own_names_whatever_those_before_it_saw() {
+    let target = target("sm_80");
+    for _ in 0..2 {
+        for (labelled, vendor) in [
+            ("@P1 BRA `(.L_loop)", "@P1 BRA 0x40"),
+            ("BSSY B1, `(.L_loop)", "BSSY B1, 0x40"),
+            ("MOV R20, `(.L_loop)", "MOV R20, 0x40"),
+        ] {
+            for address in [0, 0x100] {
+                let parse = |text| target.parse(text, address, &mut Source).unwrap();
+                assert_eq!(parse(labelled), parse(vendor));
+                assert!(target.parse(labelled, address, &mut ()).is_err());
+            }
+        }
+        assert!(
+            target
+                .parse("FADD R0, R1, `(.L_loop)", 0, &mut Source)
+                .is_err()
+        );
+        // To `Source`, `b0` is no barrier.
+        let mut parser = gpuasm_sass::Parser::new(target, 64);
+        let line = "[B------:R-:W-:-:S05] BSYNC b0";
+        assert!(parser.parse(line, 0, &mut ()).is_ok());
+        assert!(parser.parse(line, 0, &mut Source).is_err());
+    }
+}
+
+#[test]
 fn kepler_shows_its_scheduling_byte() {
     let kepler = target("sm_35");
     for (byte, prefix) in [(0x23, "[S03] "), (0x04, "[D] "), (0xc2, "[0xc2] ")] {

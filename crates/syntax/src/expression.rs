@@ -99,6 +99,9 @@ pub(crate) fn read<'a>(
     scope: Scope<'_, 'a>,
     primary: bool,
 ) -> Result<Value<'a>> {
+    if let Some(number) = cursor.plain_number() {
+        return Ok(Value::number(number));
+    }
     let mut evaluator = Evaluator {
         scope,
         depth: 0,

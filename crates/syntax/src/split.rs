@@ -53,6 +53,22 @@ impl Dialect {
         }
     }
 
+    /// The quick way of [`next`](Self::next), for an instruction that is written as `dis` writes it.
+    #[inline(always)]
+    pub(crate) fn next_with_control_code<'a>(self, rest: &mut &'a str) -> Option<&'a str> {
+        const START: &str = "\n  ";
+        let text = rest
+            .strip_prefix(START)
+            .filter(|text| text.starts_with('['))?;
+        let end = next_mark(text.as_bytes(), 0)?;
+        let [b' ', b';'] = *text.as_bytes()[..=end].last_chunk()? else {
+            return None;
+        };
+        (!self.semicolon_comments).then_some(())?;
+        *rest = &text[end + 1..];
+        Some(text[..end - 1].trim_ascii_end())
+    }
+
     #[inline]
     fn statement<'a>(self, rest: &mut &'a str, sources: &'a dyn Store) -> Result<&'a str> {
         let (code, after) = rest.split_at(code_length(rest.as_bytes()));
@@ -111,7 +127,7 @@ impl Dialect {
 }
 
 /// The position of the first byte from `at` on that may end a statement or open a quotation.
-#[inline]
+#[inline(always)]
 fn next_mark(text: &[u8], mut at: usize) -> Option<usize> {
     const MARKS: [u8; 5] = [b'\n', b';', b'/', b'"', b'\''];
     // A statement is too short for `memchr` to pay, which also takes only three bytes.

@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 
+use memchr::memchr3;
+
 use crate::{Diagnostic, Result};
 
 /// The length of the quoted string at the start of `text`, quotes included, if it ends on its line.
 pub(crate) fn quoted_length(text: &[u8]) -> Option<usize> {
     let mut at = 1;
     loop {
-        match text.get(at)? {
-            b'"' => return Some(at + 1),
-            b'\n' => return None,
-            b'\\' if text.get(at + 1) != Some(&b'\n') => at += 2,
-            _ => at += 1,
+        at += memchr3(b'"', b'\n', b'\\', text.get(at..)?)?;
+        match text[at..] {
+            [b'"', ..] => return Some(at + 1),
+            [b'\n', ..] | [_, b'\n', ..] => return None,
+            _ => at += 2,
         }
     }
 }
@@ -84,7 +86,10 @@ pub fn unescape_name(name: &str) -> Cow<'_, [u8]> {
 /// Writes any bytes as a quoted string of printable ASCII.
 pub fn write_string(bytes: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
-    for &byte in bytes {
+    // Mangled names are long, and need no escapes.
+    let (plain, rest) = bytes.split_at(if is_all_name(bytes) { bytes.len() } else { 0 });
+    out.extend_from_slice(plain);
+    for &byte in rest {
         match byte {
             b'"' | b'\\' => out.extend([b'\\', byte]),
             b'\n' => out.extend(b"\\n"),

@@ -96,11 +96,13 @@ pub fn dimension_offset(sm: u32, name: &str) -> Option<u32> {
         70..100 => (0, 0xc),
         100.. => (0x360, 0x370),
     };
-    let (vector, axis) = name.split_once('.')?;
-    let axis = ["x", "y", "z"].iter().position(|known| *known == axis)? as u32;
+    let [vector @ .., b'.', axis @ b'x'..=b'z'] = name.as_bytes() else {
+        return None;
+    };
+    let offset = 4 * u32::from(axis - b'x');
     match vector {
-        "block_dim" => Some(block + 4 * axis),
-        "grid_dim" => Some(grid + 4 * axis),
+        b"block_dim" => Some(block + offset),
+        b"grid_dim" => Some(grid + offset),
         _ => None,
     }
 }

@@ -192,10 +192,7 @@ impl Tracer<'_> {
     fn run(&mut self, paths: &mut Paths, code: &Code, transfers: &[usize]) -> Result<(), usize> {
         let transfers = || transfers.iter().filter_map(|&at| Some((at, code(at)?)));
         for (at, transfer) in transfers() {
-            let (register, relative) = (
-                trace::sources(transfer).next(),
-                transfer.has_modifier("REL"),
-            );
+            let (register, relative) = (trace::sources(transfer).next(), transfer.has_word(".REL"));
             let traced = match (transfer.mnemonic(), register) {
                 ("RET", Some(register)) if relative => {
                     self.return_address(paths, code, at, register)
@@ -225,7 +222,7 @@ impl Tracer<'_> {
                 {
                     return Err(at);
                 }
-                "CALL" if transfer.has_modifier("REL") && !self.calls.contains(&at) => {
+                "CALL" if !self.calls.contains(&at) && transfer.has_word(".REL") => {
                     self.unused_return_address(paths, code, at)
                 }
                 _ => {}

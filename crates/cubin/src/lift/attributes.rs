@@ -135,7 +135,9 @@ fn ascending(lifter: &Lifter, offsets: impl Iterator<Item = u32>) -> Option<Vec<
 fn entries<'v>(list: &List, values: &'v [u32]) -> Option<std::slice::Chunks<'v, u32>> {
     let mut entries = values.chunks(list.entry_size());
     entries
-        .all(|entry| entry.len() == list.entry_size() && entry.starts_with(list.prefix))
+        .all(|entry| {
+            entry.len() == list.entry_size() && list.prefix.iter().zip(entry).all(|(a, b)| a == b)
+        })
         .then(|| values.chunks(list.entry_size()))
 }
 

@@ -1,22 +1,26 @@
 //! One function while it is being decoded: its instructions, and the labels found so far.
 
 use gpuasm_sass::{Instruction, OperandId, Target};
-use gpuasm_syntax::Span;
+
 use rustc_hash::FxHashMap;
 
 use super::Lifted;
 use crate::forms::{Relative, Role};
 use crate::layout::Layout;
 use crate::program::LabelName;
-use crate::{Function, Item, Label, Line, Tag};
+use crate::{Function, Label, Tag};
+
+/// An instruction, or a word that is not understood.
+pub type Word = Result<Instruction, u128>;
 
 /// A function while its addresses are being found. Positions count instructions.
 pub struct Lifter {
     pub target: Target,
     pub layout: Layout,
     pub function: Function,
-    /// One item for each word.
-    pub code: Vec<Item>,
+    pub code: Vec<Word>,
+    /// The numbers that are addresses. Of two for one instruction the later holds.
+    references: Vec<(usize, (OperandId, Label))>,
     /// The instructions that have a branch target.
     pub branches: Vec<usize>,
     /// The other instructions that matter to the flow of control.
@@ -33,7 +37,7 @@ pub struct Lifter {
 }
 
 impl Lifter {
-    pub fn new(target: Target, bytes: &[u8], function: Function, mut code: Vec<Item>) -> Self {
+    pub fn new(target: Target, bytes: &[u8], function: Function, mut code: Vec<Word>) -> Self {
         let layout = Layout::of_code(target, bytes);
         let count = bytes.len() / layout.framing.word_size();
         code.clear();
@@ -45,31 +49,35 @@ impl Lifter {
             .first_bare()
             .filter(|_| layout.framing.has_control_codes());
         let readable = readable.unwrap_or(usize::MAX);
-        layout.words(bytes).enumerate().for_each(|(at, word)| {
-            let Some(instruction) = target.decode(word).filter(|_| at < readable) else {
-                pinned.get_or_insert_with(|| {
-                    format!("the word at {:#x} is not understood", layout.address(at))
-                });
-                return code.push(Item::Word(word));
-            };
-            match Role::of(&instruction) {
-                Role::Branch(_) | Role::Indirect(_) => branches.push(at),
-                Role::Exit | Role::Absolute => special.push(at),
-                Role::Plain | Role::Constant(..) => {}
+        let decode = target.decoder();
+        for words in layout.words_by_run(bytes) {
+            code.extend(words.map(
+                #[inline(always)]
+                |word| decode(word).ok_or(word),
+            ));
+        }
+        for word in code.iter_mut().skip(readable) {
+            *word = Err(word.map_or_else(|word| word, |instruction| instruction.word()));
+        }
+        for (at, word) in code.iter().enumerate() {
+            match word.as_ref().map(Role::of) {
+                Ok(Role::Branch(_) | Role::Indirect(_)) => branches.push(at),
+                Ok(Role::Exit | Role::Absolute) => special.push(at),
+                Ok(Role::Plain | Role::Constant(..)) => {}
+                Err(_) => {
+                    _ = pinned.get_or_insert_with(|| {
+                        format!("the word at {:#x} is not understood", layout.address(at))
+                    })
+                }
             }
-            code.push(Item::Line(Line {
-                instruction,
-                has_control: true,
-                reference: None,
-                span: Span::NONE,
-            }));
-        });
+        }
         let spare = layout.spare_bits(bytes);
         Lifter {
             target,
             layout,
             function,
             code,
+            references: Vec::new(),
             branches,
             special,
             labels: vec![Label::START; count + 1],
@@ -138,9 +146,7 @@ impl Lifter {
     }
 
     pub fn refer(&mut self, at: usize, number: OperandId, label: Label) {
-        if let Item::Line(line) = &mut self.code[at] {
-            line.reference = Some((number, label));
-        }
+        self.references.push((at, (number, label)));
     }
 
     /// Makes the target of the branch at `at` a label, and returns its position.
@@ -171,10 +177,14 @@ impl Lifter {
             }
         });
         self.tags.sort_by_key(|tag| tag.0);
+        self.references.reverse();
+        self.references.sort_by_key(|reference| reference.0);
+        self.references.dedup_by_key(|reference| reference.0);
         Lifted {
             function: self.function,
             layout: self.layout,
             code: self.code,
+            references: self.references,
             labels,
             tags: self.tags,
             undeclared: self.undeclared,
@@ -182,9 +192,6 @@ impl Lifter {
     }
 }
 
-pub fn instruction(code: &[Item], at: usize) -> Option<&Instruction> {
-    match code.get(at)? {
-        Item::Line(line) => Some(&line.instruction),
-        _ => None,
-    }
+pub fn instruction(code: &[Word], at: usize) -> Option<&Instruction> {
+    code.get(at)?.as_ref().ok()
 }

@@ -9,10 +9,11 @@ mod tables;
 use std::borrow::Cow;
 
 use gpuasm_elf::{Elf, Section, Stray};
-use gpuasm_sass::Target;
+use gpuasm_sass::{OperandId, Target};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::lifter::Word;
 use self::lifter::{Lifter, instruction};
 use crate::debug::{self, Address};
 use crate::format;
@@ -20,7 +21,7 @@ use crate::format::attribute::id;
 use crate::format::index::Parts;
 use crate::layout::Layout;
 use crate::program::Container;
-use crate::{Cubin, Data, Error, Function, Item, Label, Memory, Original, Program, Tag};
+use crate::{Cubin, Data, Error, Function, Item, Label, Line, Memory, Original, Program, Tag};
 
 /// What the rest of a file says about the code of each function, by code section.
 #[derive(Default)]
@@ -115,7 +116,7 @@ impl Cubin<'_> {
         target: Target,
         parts: &Parts,
         outside: &Outside,
-        room: Vec<Item>,
+        room: Vec<Word>,
     ) -> Result<Lifted, Error> {
         let code = self.code(target, parts)?;
         let mut lifter = Lifter::new(target, code, Function::kernel(parts.name(&self.elf)), room);
@@ -143,7 +144,7 @@ impl Cubin<'_> {
                 let name = self
                     .unique_name(index)
                     .filter(|name| name.starts_with(b"$") && !label.skips_control_word);
-                label.symbol = name.map(Vec::from);
+                label.symbol = name.map(Box::from);
                 entries.extend(lifter.position(symbol.value as i64));
             }
         }
@@ -153,11 +154,10 @@ impl Cubin<'_> {
         for (offset, comment) in outside.addresses.get(&parts.code).into_iter().flatten() {
             match comment {
                 None => _ = lifter.anchor(*offset),
-                Some(_) => {
+                Some(comment) => {
                     if let Some(label) = lifter.label(*offset as i64) {
-                        lifter.function.labels[label.index()]
-                            .comment
-                            .clone_from(comment);
+                        lifter.function.labels[label.index()].comment =
+                            Some(comment.as_str().into());
                     }
                 }
             }
@@ -243,11 +243,11 @@ pub(crate) struct Lifted {
     /// All but its body.
     pub function: Function,
     pub layout: Layout,
-    /// One item for each word.
-    pub code: Vec<Item>,
+    pub code: Vec<Word>,
     /// Each with the position of its instruction, in order.
     pub labels: Vec<(usize, Label)>,
     pub tags: Vec<(usize, Tag)>,
+    pub references: Vec<(usize, (OperandId, Label))>,
     /// The indirect branches whose targets no attribute lists, with the positions of those.
     pub undeclared: Vec<(usize, Vec<usize>)>,
 }
@@ -259,11 +259,19 @@ impl Lifted {
             self.labels.into_iter().peekable(),
             self.tags.into_iter().peekable(),
         );
-        for (at, item) in self.code.into_iter().enumerate() {
+        let mut references = self.references.into_iter().peekable();
+        for (at, word) in self.code.into_iter().enumerate() {
             while let Some((_, label)) = labels.next_if(|label| label.0 == at) {
                 body.push(Item::Label(label));
             }
-            body.push(item);
+            let reference = references.next_if(|reference| reference.0 == at);
+            body.push(word.map_or_else(Item::Word, |instruction| {
+                Item::Line(Line {
+                    has_control: true,
+                    reference: reference.map(|reference| reference.1),
+                    ..Line::new(instruction)
+                })
+            }));
             while let Some((_, tag)) = tags.next_if(|tag| tag.0 == at) {
                 body.push(tag.into());
             }

@@ -1,12 +1,13 @@
 //! The second pass over a function: instructions, tags and attributes.
 
-use gpuasm_sass::{Framing, Statement};
+use gpuasm_sass::{Framing, Parser, Statement};
 use gpuasm_syntax::limits::MAX_ERRORS;
 use gpuasm_syntax::{Diagnostic, Place, Result, Scope, Symbols, Term, unescape_name};
 
 use super::arguments::{Arguments, fitted};
 use super::attributes;
-use super::declarations::{Draft, Entry, Kind};
+use super::declarations::Draft;
+use super::entries::{Entry, Kind};
 use super::operands::{self, Globals};
 use crate::format::attribute;
 use crate::format::{launch, relocation};
@@ -19,6 +20,7 @@ use crate::{
 pub fn function<'a>(
     mut draft: Draft<'a>,
     mut items: Vec<Item>,
+    parser: &mut Parser,
     symbols: &Symbols<'a>,
     globals: &Globals,
     check: bool,
@@ -35,15 +37,20 @@ pub fn function<'a>(
         has_returns: false,
         draft,
         globals,
+        parser,
     };
     let mut errors = Vec::new();
-    for entry in entries {
+    for entry in entries.unpack() {
         body.offset = body.draft.layout.address(body.count);
         let scope = symbols.at(entry.moment).with_dot(Place {
             section: body.draft.number,
             offset: body.offset.into(),
         });
-        if let Err(error) = body.entry(&entry, scope) {
+        let outcome = match entry.kind {
+            Kind::Instruction => operands::instruction(&mut body, entry.text, scope),
+            _ => body.entry(&entry, scope),
+        };
+        if let Err(error) = outcome {
             errors.push(error);
             if errors.len() >= MAX_ERRORS {
                 break;
@@ -62,6 +69,7 @@ pub fn function<'a>(
 pub struct Body<'g, 'a> {
     pub draft: Draft<'a>,
     pub globals: &'g Globals,
+    pub parser: &'g mut Parser,
     pub items: Vec<Item>,
     /// The instructions before the statement that is being parsed, and the address of the next.
     pub count: usize,
@@ -89,7 +97,7 @@ impl<'a> Body<'_, 'a> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn entry(&mut self, entry: &Entry<'a>, scope: Scope<'_, 'a>) -> Result<()> {
         self.has_returns |= matches!(entry.kind, Kind::Return);
         let arguments = || Arguments::new(entry.text, scope);
@@ -128,10 +136,7 @@ impl<'a> Body<'_, 'a> {
                 entry.text,
             )?))
             .into(),
-            Kind::Targets
-                if let Some((id, _)) = scope.placed_label(entry.text)
-                    && let Some(label) = self.draft.label_of(id) =>
-            {
+            Kind::Targets if let Some(label) = self.own_label(entry.text, scope) => {
                 Tag::Targets(vec![label]).into()
             }
             Kind::Targets => {
@@ -158,6 +163,16 @@ impl<'a> Body<'_, 'a> {
         };
         self.items.push(item);
         Ok(())
+    }
+
+    /// The label of this function that `text` is just the name of. It saves reading an expression.
+    fn own_label(&self, text: &str, scope: Scope) -> Option<Label> {
+        self.draft.label_of(
+            scope
+                .placed_label(text)
+                .filter(|_| text.starts_with(".L"))?
+                .0,
+        )
     }
 
     /// The label that `value`, which was written as `text`, is.
@@ -211,6 +226,9 @@ impl<'a> Body<'_, 'a> {
     /// A word of an attribute: a number, a label, or the name of a symbol.
     fn value(&mut self, arguments: &mut Arguments<'_, 'a>) -> Result<Value> {
         let text = arguments.cursor.argument();
+        if let Some(label) = self.own_label(text, arguments.scope) {
+            return Ok(Value::Label(label));
+        }
         let value = arguments.scope.evaluate(text)?;
         Ok(match (value.constant(), value.symbol) {
             (Some(number), _) => Value::Number(fitted(number, text)?),

@@ -3,10 +3,11 @@
 use gpuasm_sass::{Framing, Target};
 use gpuasm_syntax::data::Fixup;
 use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
-use gpuasm_syntax::{Cursor, Diagnostic, LabelId, Moment, Place, Reader, Result, unescape_name};
+use gpuasm_syntax::{Cursor, Diagnostic, LabelId, Place, Reader, Result, unescape_name};
 use rustc_hash::FxHashMap;
 
 use super::arguments::{Arguments, lookup};
+use super::entries::{Entries, Entry, Kind};
 use super::registers;
 
 use crate::format::{attribute, launch};
@@ -50,28 +51,6 @@ pub const DIRECTIVES: &[&str] = &[
     ".pinned",
 ];
 
-/// A statement that waits for all labels to have their place.
-pub struct Entry<'a> {
-    pub kind: Kind,
-    pub text: &'a str,
-    pub moment: Moment,
-}
-
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Instruction,
-    Word,
-    Label(Label),
-    LabelTag(Label),
-    Listed,
-    Targets,
-    Return,
-    Relocation,
-    Spare,
-    /// `.attribute`, or the directive of the attribute with this number.
-    Attribute(Option<u8>),
-}
-
 /// What a name that a function declares stands for.
 #[derive(Clone, Copy)]
 pub enum Declared {
@@ -95,7 +74,7 @@ pub struct Draft<'a> {
     pub function: Function,
     /// The section of its labels' places.
     pub number: u32,
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Entries<'a>,
     /// The reader's first label in it, and what that and those after it are here.
     labels: (usize, Vec<Option<Label>>),
     pub names: FxHashMap<&'a str, Declared>,
@@ -115,6 +94,7 @@ impl<'a> Draft<'a> {
         target: Target,
         function: Function,
         number: u32,
+        file: &'a str,
         relocatable: bool,
         raw: bool,
     ) -> Self {
@@ -123,7 +103,7 @@ impl<'a> Draft<'a> {
             target,
             function,
             number,
-            entries: Vec::new(),
+            entries: Entries::new(file),
             labels,
             names,
             counts: Vec::new(),
@@ -135,7 +115,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, kind: Kind, text: &'a str, reader: &Reader) {
         self.entries.push(Entry {
             kind,
@@ -144,10 +124,10 @@ impl<'a> Draft<'a> {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_code(&mut self, kind: Kind, text: &'a str, reader: &mut Reader) -> Result<()> {
         if self.function.bare.is_some() || self.count == 0 && self.layout.framing == Framing::Schi {
-            self.notice_bare_code(kind, text, reader);
+            self.notice_bare_code(kind, text);
         }
         let size = self.layout.start(self.count + 1);
         if size as usize > MAX_OUTPUT_BYTES {
@@ -168,7 +148,8 @@ impl<'a> Draft<'a> {
 
     /// Follows the layout through the next `line`. Code for sm_30 has no control words if its first
     /// line is one itself, or with `--raw` if that line has nothing to go into one.
-    fn notice_bare_code(&mut self, kind: Kind, line: &'a str, reader: &Reader) {
+    #[cold]
+    fn notice_bare_code(&mut self, kind: Kind, line: &str) {
         let is_scheduled = match kind {
             Kind::Word => line.contains(','),
             _ => line.starts_with('['),
@@ -183,12 +164,7 @@ impl<'a> Draft<'a> {
             // Only some groups are bare, then.
             let label = self.function.new_label();
             self.function.bare = Some(label);
-            let entry = Entry {
-                kind: Kind::Label(label),
-                text: line,
-                moment: reader.moment(),
-            };
-            self.entries.insert(0, entry);
+            self.entries.start_with(label);
         }
         match self.function.bare {
             None if is_control_word || self.raw && !is_scheduled => self.start_bare_code(),
@@ -222,7 +198,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn instruction(&mut self, text: &'a str, reader: &mut Reader) -> Result<()> {
         self.push_code(Kind::Instruction, text, reader)
     }
@@ -234,8 +210,10 @@ impl<'a> Draft<'a> {
         let symbol = name.starts_with('$').then(|| unescape_name(name).into());
         let label = self.function.add_label(LabelName {
             origin,
-            skips_control_word: origin
-                .is_some_and(|origin| Layout::usual(self.target).follows_control_word(origin)),
+            skips_control_word: origin.is_some_and(|origin| {
+                self.layout.framing.group() > 0
+                    && Layout::usual(self.target).follows_control_word(origin)
+            }),
             symbol,
             comment: None,
         });
@@ -287,15 +265,10 @@ impl<'a> Draft<'a> {
         text: &'a str,
         reader: &mut Reader<'a>,
     ) -> Result<bool> {
-        let follows_code = || {
-            self.entries
-                .last()
-                .is_some_and(|entry| !matches!(entry.kind, Kind::Label(_) | Kind::Attribute(_)))
-        };
         if matches!(
             kind,
             ".tag" | ".targets" | ".return" | ".reloc" | ".label" | ".spare"
-        ) && !follows_code()
+        ) && !self.entries.end_in_code()
         {
             return Err(Diagnostic::error(
                 name,

@@ -8,6 +8,7 @@ mod attributes;
 mod body;
 mod container;
 mod declarations;
+mod entries;
 mod memory;
 mod operands;
 mod registers;
@@ -63,6 +64,7 @@ pub fn program<T: Send>(
     let reader = Reader::new(sources, text, Dialect::SASS, &options.syntax);
     let mut parser = Parser {
         reader,
+        text,
         options,
         raw,
         target: options.target,
@@ -89,7 +91,7 @@ pub fn program<T: Send>(
     if !errors.is_empty() {
         return Err(errors);
     }
-    parser.finish(&text[..0], digest)
+    parser.finish(digest)
 }
 
 /// What `.end` would close.
@@ -103,6 +105,7 @@ enum Block<'a> {
 
 struct Parser<'o, 'a> {
     reader: Reader<'a>,
+    text: &'a str,
     options: &'o AssembleOptions,
     raw: bool,
     target: Option<Target>,
@@ -122,7 +125,7 @@ impl<'a> Parser<'_, 'a> {
     }
 
     /// The function that `user` is part of.
-    #[inline]
+    #[inline(always)]
     fn draft(&mut self, user: &'a str) -> Result<(&mut Draft<'a>, &mut Reader<'a>)> {
         if self.raw && matches!(self.block, Block::None) {
             self.open(Function::kernel(""), None, user)?;
@@ -137,7 +140,7 @@ impl<'a> Parser<'_, 'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn statement(&mut self, statement: Statement<'a>) -> Result<()> {
         match statement {
             Statement::Instruction(text) => {
@@ -178,6 +181,7 @@ impl<'a> Parser<'_, 'a> {
             target,
             function,
             number,
+            self.text,
             self.options.relocatable,
             self.raw,
         ));
@@ -194,6 +198,7 @@ impl<'a> Parser<'_, 'a> {
         }
     }
 
+    #[inline(never)]
     fn directive(&mut self, name: &'a str, text: &'a str) -> Result<()> {
         let lower;
         let kind = if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
@@ -297,13 +302,14 @@ impl<'a> Parser<'_, 'a> {
         }
     }
 
-    /// Parses the instructions. `start` is where the text starts.
-    fn finish<T: Send>(mut self, start: &'a str, digest: impl Digest<T>) -> Parsed<T> {
+    /// Parses the instructions.
+    #[inline(never)]
+    fn finish<T: Send>(mut self, digest: impl Digest<T>) -> Parsed<T> {
         let one = |error| vec![error];
         if let Block::Function(Some(opener)) | Block::Variable(opener) = self.block {
             return Err(one(Diagnostic::error(opener, "this has no `.end`")));
         }
-        let mut program = Program::new(self.target(start).map_err(one)?);
+        let mut program = Program::new(self.target(&self.text[..0]).map_err(one)?);
         if !self.raw
             && self.drafts.is_empty()
             && self.variables.is_empty()
@@ -358,20 +364,31 @@ impl<'a> Parser<'_, 'a> {
             self.drafts.iter().map(|draft| &draft.function),
             self.raw,
         );
-        // The room of bodies that `digest` has emptied: fresh pages cost more than filling them does.
+        let lines: usize = self.drafts.iter().map(|draft| draft.entries.len()).sum();
+        // Each thread passes on its parser, and the room of a body that `digest` has emptied: fresh
+        // pages cost more than filling them does.
         let spare = Mutex::new(Vec::new());
         let spare = || spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let fresh = || (Vec::new(), gpuasm_sass::Parser::new(program.target, lines));
         let work = |draft| {
-            let room = spare().pop().unwrap_or_default();
-            let (mut function, warnings) =
-                body::function(draft, room, &symbols, &globals, self.options.check)?;
+            let left = spare().pop();
+            let (room, mut parser) = left.unwrap_or_else(fresh);
+            let (mut function, warnings) = body::function(
+                draft,
+                room,
+                &mut parser,
+                &symbols,
+                &globals,
+                self.options.check,
+            )?;
             let digested = digest(program.target, &mut function).map_err(one)?;
-            if function.body.is_empty() {
-                spare().push(std::mem::take(&mut function.body));
-            }
+            let room = match function.body.is_empty() {
+                true => std::mem::take(&mut function.body),
+                false => Vec::new(),
+            };
+            spare().push((room, parser));
             Ok::<_, Vec<Diagnostic>>((function, digested, warnings))
         };
-        let lines: usize = self.drafts.iter().map(|draft| draft.entries.len()).sum();
         let results: Vec<_> = match crate::threads::are_worth_it(lines) {
             true => self.drafts.into_par_iter().map(work).collect(),
             false => self.drafts.into_iter().map(work).collect(),

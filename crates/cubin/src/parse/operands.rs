@@ -69,6 +69,14 @@ pub fn is_register_name(name: &str) -> bool {
         || rest.is_some_and(|digits| digits.parse::<u8>().is_ok())
 }
 
+/// The same, or for a barrier, which a declared name can stand in for but a label cannot.
+fn is_register_like(name: &str) -> bool {
+    let is_barrier = name
+        .strip_prefix(['B', 'b'])
+        .is_some_and(|digits| digits.parse::<u8>().is_ok());
+    is_barrier || is_register_name(name)
+}
+
 impl Draft<'_> {
     /// Dynamic shared memory starts where the static part ends, so that end must be aligned.
     pub fn round_shared_memory(&mut self) {
@@ -306,7 +314,7 @@ impl Names for Resolver<'_, '_, '_> {
         }
         // Between brackets the name of a constant is its offset.
         let before = &self.line[..text.as_ptr().addr() - self.line.as_ptr().addr()];
-        if before.rfind('[') > before.rfind(']') {
+        if before.bytes().rfind(|byte| matches!(byte, b'[' | b']')) == Some(b'[') {
             return None;
         }
         let (bank, offset) = match (
@@ -340,7 +348,7 @@ impl Names for Resolver<'_, '_, '_> {
 }
 
 /// Parses one instruction and appends it, with the tags that its operands imply.
-#[inline]
+#[inline(always)]
 pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> Result<()> {
     let mut resolver = Resolver {
         draft: &body.draft,
@@ -354,10 +362,7 @@ pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> 
         mistake: None,
         is_used: false,
     };
-    let parsed = body
-        .draft
-        .target
-        .parse(text, body.offset.into(), &mut resolver);
+    let parsed = body.parser.parse(text, body.offset.into(), &mut resolver);
     if !resolver.is_used
         && let Ok(statement) = parsed
     {
@@ -386,8 +391,16 @@ pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> 
                 .error
                 .filter(|own| error.message.contains(own.message()))
                 .or(undefined);
-            let found = Diagnostic::error(text.get(error.span).unwrap_or(text), error.message);
-            return Err(own.unwrap_or(error.help.into_iter().fold(found, Diagnostic::with_help)));
+            let culprit = text.get(error.span).unwrap_or(text);
+            let is_shadowed = scope.is_defined(culprit) && is_register_like(culprit);
+            let help = match is_shadowed {
+                true => Some(format!(
+                    "`{culprit}` is read as a register: write `({culprit})` for the label or symbol"
+                )),
+                false => error.help,
+            };
+            let found = Diagnostic::error(culprit, error.message);
+            return Err(own.unwrap_or(help.into_iter().fold(found, Diagnostic::with_help)));
         }
     };
     let Resolver {
@@ -406,8 +419,10 @@ pub fn instruction<'t>(body: &mut Body, text: &'t str, scope: Scope<'_, 't>) -> 
         body.items.push(Tag::Relocation(relocation).into());
     }
     if let Some(stand_ins) = stand_ins {
-        for binding in stand_ins.bindings(&line.instruction) {
-            require_room(&body.draft.function, &line.instruction, binding, text)?;
+        for &(binding, count) in &stand_ins.operands(&line.instruction) {
+            if count > 1 {
+                require_room(&body.draft.function, &line.instruction, binding, text)?;
+            }
             body.items.push(Tag::Named(binding).into());
         }
         body.is_open = true;

@@ -64,7 +64,11 @@ impl<'a> Draft<'a> {
     /// The register and the part of it that `text` is: `name`, `name[index]`, or either with a
     /// part such as `.hi`. `None` if it is something else.
     pub fn register_part(&self, text: &'a str, scope: Scope<'_, 'a>) -> Result<Option<(u32, u8)>> {
-        let (name, mut rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
+        let (name, mut rest) = text.split_at(
+            text.bytes()
+                .position(|byte| matches!(byte, b'.' | b'['))
+                .unwrap_or(text.len()),
+        );
         let Some(&Declared::Register { index, element }) = self.names.get(name) else {
             return Ok(None);
         };

@@ -10,8 +10,8 @@ use crate::format::attribute;
 use crate::format::relocation::{self, Half};
 use crate::forms::Role;
 use crate::layout::Layout;
-use crate::lift::Lifted;
-use crate::{Addend, Function, Item, Label, Line, Relocation, SymbolRef, Tag, trace};
+use crate::lift::{Lifted, Word};
+use crate::{Addend, Function, Label, Relocation, SymbolRef, Tag, trace};
 
 pub const BARE: &[u8] = b"\n  .bare  // a group with no scheduling bytes has no control word";
 
@@ -29,18 +29,20 @@ pub struct Printer<'f> {
     /// The instructions so far.
     count: usize,
     pub parameter_base: u32,
-    /// The labels and the tags that are still to come.
+    /// The labels, the tags and the references that are still to come.
     labels: &'f [(usize, Label)],
     tags: &'f [(usize, Tag)],
+    references: &'f [(usize, (OperandId, Label))],
     /// The labels that are named after a symbol.
     symbols: FxHashSet<&'f [u8]>,
     scratch: Vec<u8>,
+    lines: &'f mut gpuasm_sass::Printer,
     /// Whether an instruction that refers to a label had to be written as bits.
     pub lost_label: bool,
 }
 
 impl<'f> Printer<'f> {
-    pub fn new(target: Target, lifted: &'f Lifted) -> Self {
+    pub fn new(target: Target, lifted: &'f Lifted, lines: &'f mut gpuasm_sass::Printer) -> Self {
         let function = &lifted.function;
         let parameter_base = function.parameter_base(target);
         Printer {
@@ -51,12 +53,14 @@ impl<'f> Printer<'f> {
             parameter_base,
             labels: &lifted.labels,
             tags: &lifted.tags,
+            references: &lifted.references,
             symbols: function
                 .labels
                 .iter()
                 .filter_map(|label| label.symbol.as_deref())
                 .collect(),
             scratch: Vec::new(),
+            lines,
             lost_label: false,
         }
     }
@@ -75,33 +79,57 @@ impl<'f> Printer<'f> {
     }
 
     /// Writes the next instructions, and the labels up to their end.
-    pub fn code(&mut self, items: &[Item], out: &mut Vec<u8>) {
+    pub fn code(&mut self, words: &[Word], out: &mut Vec<u8>) {
         self.definitions(out);
-        for item in items {
+        let mut next = self.next_event();
+        for word in words {
             out.extend_from_slice(b"\n  ");
-            match item {
-                Item::Line(line) => {
-                    self.line(line, out);
-                    self.tags(Some(line), out);
-                    if let Role::Constant(bank, offset) = Role::of(&line.instruction) {
-                        self.name_parameter(&line.instruction, bank, offset, out);
-                    }
+            match word {
+                Ok(instruction) if self.count < next => {
+                    self.plain(instruction, out);
+                    self.name_parameter(instruction, out);
+                    self.count += 1;
                 }
                 _ => {
-                    let word = item.word().unwrap_or_default();
-                    match self.layout.keeps_control(self.count) {
-                        true => self.layout.framing.write_inst(word, out),
-                        false => Framing::BARE.write_inst((word as u64).into(), out),
-                    }
-                    self.tags(None, out);
+                    self.eventful(word, out);
+                    next = self.next_event();
                 }
             }
-            self.count += 1;
-            self.definitions(out);
         }
     }
 
-    #[inline]
+    /// The next instruction that has a reference or a tag, or a label after it.
+    fn next_event(&self) -> usize {
+        let label = self.labels.first().map_or(usize::MAX, |label| label.0 - 1);
+        let tag = self.tags.first().map_or(usize::MAX, |tag| tag.0);
+        label.min(tag).min(
+            self.references
+                .first()
+                .map_or(usize::MAX, |reference| reference.0),
+        )
+    }
+
+    #[inline(never)]
+    fn eventful(&mut self, word: &Word, out: &mut Vec<u8>) {
+        match word {
+            Ok(instruction) => {
+                self.line(instruction, out);
+                self.tags(Some(instruction), out);
+                self.name_parameter(instruction, out);
+            }
+            &Err(word) => {
+                match self.layout.keeps_control(self.count) {
+                    true => self.layout.framing.write_inst(word, out),
+                    false => Framing::BARE.write_inst((word as u64).into(), out),
+                }
+                self.tags(None, out);
+            }
+        }
+        self.count += 1;
+        self.definitions(out);
+    }
+
+    #[inline(always)]
     fn definitions(&mut self, out: &mut Vec<u8>) {
         while let [(at, label), rest @ ..] = self.labels
             && *at == self.count
@@ -114,8 +142,8 @@ impl<'f> Printer<'f> {
         }
     }
 
-    #[inline]
-    fn tags(&mut self, line: Option<&Line>, out: &mut Vec<u8>) {
+    #[inline(always)]
+    fn tags(&mut self, line: Option<&Instruction>, out: &mut Vec<u8>) {
         while let [(at, tag), rest @ ..] = self.tags
             && *at == self.count
         {
@@ -128,6 +156,7 @@ impl<'f> Printer<'f> {
         }
     }
 
+    #[inline(never)]
     fn definition(&self, label: Label, out: &mut Vec<u8>) {
         let name = &self.function.labels[label.index()];
         if let Some(symbol) = &name.symbol {
@@ -151,17 +180,26 @@ impl<'f> Printer<'f> {
         }
     }
 
+    #[inline(always)]
+    fn plain(&mut self, instruction: &Instruction, out: &mut Vec<u8>) {
+        let address = || self.layout.address(self.count).into();
+        self.lines.write_source(instruction, address, out);
+    }
+
     #[inline]
-    fn line(&mut self, line: &Line, out: &mut Vec<u8>) {
-        let address = self.layout.address(self.count).into();
-        let Some((number, label)) = line.reference else {
-            return line.instruction.write_source(address, None, out);
+    fn line(&mut self, instruction: &Instruction, out: &mut Vec<u8>) {
+        let (number, label) = match self.references {
+            [(at, reference), rest @ ..] if *at == self.count => {
+                self.references = rest;
+                *reference
+            }
+            _ => return self.plain(instruction, out),
         };
         let (mut name, start) = (std::mem::take(&mut self.scratch), out.len());
         name.clear();
         self.label(label, &mut name);
-        line.instruction.write_source(
-            address,
+        instruction.write_source(
+            self.layout.address(self.count).into(),
             str::from_utf8(&name).ok().map(|name| (number, name)),
             out,
         );
@@ -169,8 +207,16 @@ impl<'f> Printer<'f> {
         self.lost_label |= out[start..].starts_with(b".inst");
     }
 
-    /// Appends a comment if the constant that `instruction` reads is in a parameter.
-    fn name_parameter(
+    /// Appends a comment if `instruction` reads a parameter.
+    #[inline(always)]
+    fn name_parameter(&self, instruction: &Instruction, out: &mut Vec<u8>) {
+        if let Role::Constant(bank, offset) = Role::of(instruction) {
+            self.name_constant(instruction, bank, offset, out);
+        }
+    }
+
+    #[inline(never)]
+    fn name_constant(
         &self,
         instruction: &Instruction,
         bank: OperandId,
@@ -198,8 +244,14 @@ impl<'f> Printer<'f> {
     }
 
     /// Writes a relocation as nvdisasm does, in place of the zero that ends `out`, if it can be.
-    fn inline_relocation(&self, line: &Line, relocation: &Relocation, out: &mut Vec<u8>) -> bool {
-        let (is_call, sm) = (trace::is_absolute_call(&line.instruction), self.target.sm());
+    #[cold]
+    fn inline_relocation(
+        &self,
+        instruction: &Instruction,
+        relocation: &Relocation,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let (is_call, sm) = (trace::is_absolute_call(instruction), self.target.sm());
         // A third operand is a mask of lanes.
         let is_plain = || {
             out.iter()
@@ -209,7 +261,7 @@ impl<'f> Printer<'f> {
                 .count()
                 == 1
         };
-        let is_move = match line.instruction.mnemonic() {
+        let is_move = match instruction.mnemonic() {
             "MOV" | "UMOV" => sm >= 70,
             mnemonic => mnemonic == "MOV32I",
         } && is_plain();
@@ -248,6 +300,7 @@ impl<'f> Printer<'f> {
         true
     }
 
+    #[inline(never)]
     fn tag(&self, tag: &Tag, out: &mut Vec<u8>) {
         if !out.ends_with(b";") {
             out.extend(b" ;");

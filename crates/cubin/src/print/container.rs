@@ -7,7 +7,7 @@ use gpuasm_syntax::{data, write_name, write_string};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::function::attribute_head;
-use super::{push_named, put};
+use super::{TEXT_AT_A_TIME, push_named, put};
 use crate::file::COUNTS;
 use crate::format::attribute::{self, Format};
 use crate::format::strings::Strings;
@@ -121,7 +121,7 @@ pub fn write(cubin: &Cubin, out: &mut dyn Write) -> Result<(), Error> {
         } else if !format::is_attributes(section) || attributes(cubin, index, text).is_none() {
             contents(section, text, out)?;
         }
-        if text.len() > 1 << 16 {
+        if text.len() >= TEXT_AT_A_TIME {
             out.write_all(text)?;
             text.clear();
         }
@@ -364,7 +364,7 @@ fn hex(bytes: &[u8], text: &mut Vec<u8>, out: &mut dyn Write) -> Result<(), Erro
             .for_each(|(digits, byte)| *digits = [digit(byte >> 4), digit(byte & 15)]);
         text.extend(b"\n  .hex ");
         text.extend_from_slice(digits[..line.len()].as_flattened());
-        if text.len() > 1 << 16 {
+        if text.len() >= TEXT_AT_A_TIME {
             out.write_all(text)?;
             text.clear();
         }

@@ -6,19 +6,25 @@ use gpuasm_sass::{Framing, Target};
 use gpuasm_syntax::{data, write_name, write_string};
 
 use super::code::{BARE, Printer};
-use super::{push_comment, put};
+use super::{Text, push_comment, put};
 use crate::demangle::demangle;
 use crate::format::attribute::{self, Format};
 use crate::format::launch;
 use crate::lift::Lifted;
 use crate::{Attribute, Data, Label, Value};
 
-/// More bytes than the average instruction takes.
-const USUAL_LINE: usize = 72;
+/// Text is offered for writing out after so many instructions.
+const LINES_AT_A_TIME: usize = 256;
 
 /// Writes a `.kernel` or `.function` block.
-pub fn write(target: Target, lifted: &Lifted, out: &mut Vec<u8>) {
-    let (mut printer, function) = (Printer::new(target, lifted), &lifted.function);
+pub fn write(
+    target: Target,
+    lifted: &Lifted,
+    lines: &mut gpuasm_sass::Printer,
+    text: &mut Text,
+) -> io::Result<()> {
+    let (mut printer, function) = (Printer::new(target, lifted, lines), &lifted.function);
+    let out = &mut *text.bytes;
     out.push(b'\n');
     if let Some(declaration) = demangle(&function.name) {
         push_comment(&declaration, out);
@@ -35,8 +41,8 @@ pub fn write(target: Target, lifted: &Lifted, out: &mut Vec<u8>) {
     if function.bare == Some(Label::START) {
         out.extend(BARE);
     }
-    out.reserve(lifted.code.len() * USUAL_LINE);
-    printer.code(&lifted.code, out);
+    printer.all_code(lifted, text)?;
+    let out = &mut *text.bytes;
     if let Some(constants) = &function.constants {
         printer.constants(constants, out);
     }
@@ -67,25 +73,35 @@ pub fn write(target: Target, lifted: &Lifted, out: &mut Vec<u8>) {
         .iter()
         .for_each(|attribute| printer.attribute(attribute, out));
     out.extend(b"\n.end\n");
+    Ok(())
 }
 
 /// Writes the code alone.
-pub fn write_raw(target: Target, lifted: &Lifted, out: &mut dyn io::Write) -> io::Result<()> {
-    let (mut printer, function) = (Printer::new(target, lifted), &lifted.function);
+pub fn write_raw(
+    target: Target,
+    lifted: &Lifted,
+    lines: &mut gpuasm_sass::Printer,
+    text: &mut Text,
+) -> io::Result<()> {
+    let (mut printer, function) = (Printer::new(target, lifted, lines), &lifted.function);
     // For sm_30 the first line says so, by having no scheduling byte.
     if function.bare == Some(Label::START) && target.framing() != Framing::Schi {
-        out.write_all(BARE)?;
+        text.bytes.extend(BARE);
     }
-    let mut text = Vec::new();
-    for items in lifted.code.chunks(1024) {
-        text.clear();
-        printer.code(items, &mut text);
-        out.write_all(&text)?;
-    }
-    writeln!(out)
+    printer.all_code(lifted, text)?;
+    text.bytes.push(b'\n');
+    Ok(())
 }
 
 impl Printer<'_> {
+    fn all_code(&mut self, lifted: &Lifted, text: &mut Text) -> io::Result<()> {
+        self.code(&[], text.bytes);
+        lifted.code.chunks(LINES_AT_A_TIME).try_for_each(|words| {
+            self.code(words, text.bytes);
+            text.drain_if_full()
+        })
+    }
+
     fn declarations(&self, out: &mut Vec<u8>) {
         let function = self.function;
         let base = launch::parameter_base(self.target.sm(), 0);

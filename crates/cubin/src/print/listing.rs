@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use gpuasm_sass::Target;
 use rayon::prelude::*;
 
-use super::{BATCH, push_hex, put};
+use super::{BATCH, TEXT_AT_A_TIME, push_hex, put};
 use crate::file::whole_instructions;
 use crate::format;
 use crate::layout::{Layout, first_word};
@@ -145,9 +145,10 @@ impl<'c> Listing<'c> {
     fn new(target: Target, code: &'c [u8]) -> Self {
         let layout = Layout::of_code(target, code);
         let (mut text, mut width) = (Vec::with_capacity(code.len() * 5 / 2), 0);
+        let decode = target.decoder();
         layout.words(code).enumerate().for_each(|(index, word)| {
             let (start, address) = (text.len(), layout.address(index));
-            match target.decode(word) {
+            match decode(word) {
                 Some(instruction) => instruction.write_listing(address.into(), &mut text),
                 None => {
                     layout.framing.write_inst(word, &mut text);
@@ -195,7 +196,7 @@ impl<'c> Listing<'c> {
             if self.layout.framing.word_size() > 8 {
                 push_encoding(bits(address + 8), page.len(), column, &mut page);
             }
-            if page.len() > 1 << 16 {
+            if page.len() >= TEXT_AT_A_TIME {
                 out.write_all(&page)?;
                 page.clear();
             }

@@ -5,13 +5,15 @@ mod container;
 mod function;
 mod listing;
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::iter::repeat_with;
 
-use gpuasm_sass::Target;
+use gpuasm_sass::{Printer, Target};
 use rayon::prelude::*;
 
 use crate::file::whole_instructions;
-use crate::{Cubin, Error, lift};
+use crate::format::index::Parts;
+use crate::{Cubin, Error, lift, threads};
 
 pub(crate) use container::{
     FILE_KINDS, SECTION_KINDS, SEGMENT_KINDS, SYMBOL_BINDINGS, SYMBOL_KINDS,
@@ -28,6 +30,8 @@ use put;
 
 /// The bytes of code that one thread turns into text before the text is written out.
 const BATCH: u64 = 1 << 17;
+/// The bytes of text that are worth a write, and stay in the cache.
+const TEXT_AT_A_TIME: usize = 1 << 16;
 
 impl Cubin<'_> {
     /// Writes source text. With no `kernels` it is the whole file, and assembles to the same bytes.
@@ -52,13 +56,27 @@ impl Cubin<'_> {
             .try_for_each(|parts| self.code(target, parts).map(drop))?;
         let outside = self.outside();
         writeln!(out, ".target {target}")?;
-        let size = |index: usize| self.elf.sections[functions[index].code].size;
-        in_order(functions.len(), size, out, |index, text, room| {
-            let lifted = self.lift(target, functions[index], &outside, std::mem::take(room))?;
-            function::write(target, &lifted, text);
+        let size = |parts: &Parts| self.elf.sections[parts.code].size;
+        let bytes: u64 = functions.iter().map(|parts| size(parts)).sum();
+        let count = target.framing().count(bytes as usize);
+        let start = || (Vec::new(), Printer::new(target, count));
+        let write = |parts, text: &mut Text, (room, lines): &mut (Vec<_>, Printer)| {
+            let lifted = self.lift(target, parts, &outside, std::mem::take(room))?;
+            function::write(target, &lifted, lines, text)?;
             *room = lifted.code;
             Ok(())
-        })?;
+        };
+        let threads = match threads::are_worth_it(count) {
+            true => rayon::current_num_threads(),
+            false => 1,
+        };
+        in_order(
+            &functions,
+            size,
+            repeat_with(start).take(threads),
+            out,
+            write,
+        )?;
         if kernels.is_empty() {
             container::write(self, out)?;
         }
@@ -70,45 +88,87 @@ impl Cubin<'_> {
 pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Result<(), Error> {
     let lifted = lift::lift_raw(target, whole_instructions(target, code, b"the code")?);
     writeln!(out, ".target {target}")?;
-    Ok(function::write_raw(target, &lifted, out)?)
+    let mut text = Text {
+        bytes: &mut Vec::new(),
+        out: Some(out),
+    };
+    let lines = &mut Printer::new(target, lifted.code.len());
+    function::write_raw(target, &lifted, lines, &mut text)?;
+    Ok(text.drain()?)
 }
 
-/// Makes the text of `count` jobs in parallel and writes it in order, holding little at a time.
-/// Each thread keeps an `S` from one job to the next.
-fn in_order<S: Clone + Default + Send>(
-    count: usize,
-    size: impl Fn(usize) -> u64,
-    out: &mut dyn Write,
-    make: impl Fn(usize, &mut Vec<u8>, &mut S) -> Result<(), Error> + Sync,
-) -> Result<(), Error> {
-    let mut batches = Vec::new();
-    let (mut start, mut bytes) = (0, 0);
-    for index in 0..count {
-        bytes += size(index);
-        if bytes >= BATCH || index + 1 == count {
-            batches.push(start..index + 1);
-            (start, bytes) = (index + 1, 0);
+/// Text on its way out.
+struct Text<'t> {
+    bytes: &'t mut Vec<u8>,
+    /// Where it goes, unless other text has yet to go there first.
+    out: Option<&'t mut dyn Write>,
+}
+
+impl Text<'_> {
+    fn drain(&mut self) -> io::Result<()> {
+        if let Some(out) = &mut self.out {
+            out.write_all(self.bytes)?;
+            self.bytes.clear();
+        }
+        Ok(())
+    }
+
+    fn drain_if_full(&mut self) -> io::Result<()> {
+        if self.bytes.len() < TEXT_AT_A_TIME {
+            Ok(())
+        } else {
+            self.drain()
         }
     }
-    let fill = |((text, kept), batch): (&mut (Vec<u8>, S), &std::ops::Range<usize>)| {
-        text.clear();
-        batch.clone().try_for_each(|index| make(index, text, kept))
-    };
-    let words = (0..count).map(&size).sum::<u64>() / 16;
-    let threads = if crate::threads::are_worth_it(words as usize) {
-        rayon::current_num_threads()
-    } else {
-        1
-    };
-    let mut texts = vec![Default::default(); threads];
-    for round in batches.chunks(threads) {
-        match round {
-            [batch] => fill((&mut texts[0], batch))?,
-            _ => texts.par_iter_mut().zip(round).try_for_each(fill)?,
-        }
-        texts[..round.len()]
+}
+
+/// Writes the text of each of `functions` in order, holding little at a time. There is a thread
+/// for each of `kept`, which it keeps from one function to the next.
+fn in_order<'p, S: Send>(
+    functions: &[&'p Parts],
+    size: impl Fn(&Parts) -> u64,
+    kept: impl Iterator<Item = S>,
+    out: &mut dyn Write,
+    make: impl Fn(&'p Parts, &mut Text, &mut S) -> Result<(), Error> + Sync,
+) -> Result<(), Error> {
+    let (mut total, mut since) = (0, 0);
+    let batches: Vec<_> = functions
+        .split_inclusive(|parts| {
+            total += size(parts);
+            let is_full = total - since >= BATCH;
+            since = if is_full { total } else { since };
+            is_full
+        })
+        .collect();
+
+    let fill = |batch: &[&'p Parts], mut text: Text, kept: &mut S| {
+        batch
             .iter()
-            .try_for_each(|(text, _)| out.write_all(text))?;
+            .try_for_each(|parts| make(parts, &mut text, kept))?;
+        Ok::<_, Error>(text.drain()?)
+    };
+    let mut rooms: Vec<_> = kept.map(|kept| (Vec::new(), kept)).collect();
+    for round in batches.chunks(rooms.len()) {
+        if let ([batch], [(bytes, kept), ..]) = (round, &mut rooms[..]) {
+            fill(
+                batch,
+                Text {
+                    bytes,
+                    out: Some(&mut *out),
+                },
+                kept,
+            )?;
+            continue;
+        }
+        let jobs = rooms.par_iter_mut().zip(round);
+        jobs.try_for_each(|((bytes, kept), batch)| fill(batch, Text { bytes, out: None }, kept))?;
+        for (bytes, _) in &mut rooms {
+            Text {
+                bytes,
+                out: Some(&mut *out),
+            }
+            .drain()?;
+        }
     }
     Ok(())
 }

@@ -25,9 +25,9 @@ pub(crate) struct LabelName {
     /// Whether it names the first instruction of a group itself, and not its control word.
     pub skips_control_word: bool,
     /// The symbol that follows it.
-    pub symbol: Option<Vec<u8>>,
+    pub symbol: Option<Box<[u8]>>,
     /// The line of source code that starts there.
-    pub comment: Option<String>,
+    pub comment: Option<Box<str>>,
 }
 
 /// One element of a function's code.

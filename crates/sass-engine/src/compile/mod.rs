@@ -83,7 +83,11 @@ impl Compiler {
         let buckets = starts(BUCKET_BITS, &variants, |variant| {
             variant.signature >> (64 - BUCKET_BITS)
         });
+        let prefix = layout.framing.prefix_bits();
         let architecture = Architecture {
+            ignored: forms
+                .iter()
+                .fold(prefix, |ignored, (_, form)| ignored & !conditions(form)),
             dispatch,
             guard: layout.guard,
             framing: layout.framing as u32,
@@ -115,6 +119,17 @@ impl Compiler {
             Slice {
                 start: (array.len() - elements.len()) as u32,
                 length: elements.len() as u32,
+            }
+        })
+    }
+
+    fn store_text(&mut self, text: &str) -> Slice {
+        *self.stored.entry(("str", text.into())).or_insert_with(|| {
+            let start = self.arrays.text.len() as u32;
+            self.arrays.text += text;
+            Slice {
+                start,
+                length: text.len() as u32,
             }
         })
     }
@@ -176,6 +191,10 @@ impl Compiler {
             })
             .collect();
         let steps = self.steps(&items);
+        let registers: Vec<u32> = (items.iter().chain(&descriptor).zip(0..))
+            .filter(|&(&id, _)| self.arrays.items[id as usize].kind == kind::REGISTER)
+            .map(|(id, operand)| id << 8 | operand)
+            .collect();
         let fixed = Pattern::of(
             layout.opcode.set(form.fixed.value, opcode),
             form.fixed.mask | layout.opcode.mask() | !layout.framing.used_bits(),
@@ -200,13 +219,13 @@ impl Compiler {
             partial: self.store(&partial, |arrays| &mut arrays.ids),
             wide: self.store(&wide, |arrays| &mut arrays.ids),
             rules: self.store(&rules, |arrays| &mut arrays.rules),
-            mnemonic: self.store(form.mnemonic().as_bytes(), |arrays| &mut arrays.text),
+            mnemonic: self.store_text(form.mnemonic()),
             guard: form.guard.map_or(0, |file| file as u32 + 1),
             branch,
             scoreboards: control::CODE.get(form.scoreboards) as u32,
             unlisted: form.unlisted.into(),
-            marks: self.store(form.marks.join(" ").as_bytes(), |arrays| &mut arrays.text),
-            padding: [0; 2],
+            marks: self.store_text(&form.marks.join(" ")),
+            registers: self.store(&registers, |arrays| &mut arrays.ids),
             descriptor: descriptor.map_or(0, |id| id + 1),
         };
         self.store(&[compiled], |arrays| &mut arrays.forms).start
@@ -259,7 +278,7 @@ impl Compiler {
         if entry.is_inline() {
             entry.bytes[..text.len()].copy_from_slice(text.as_bytes());
         } else {
-            let start = self.store(text.as_bytes(), |arrays| &mut arrays.text).start;
+            let start = self.store_text(text).start;
             entry.bytes[..4].copy_from_slice(&start.to_ne_bytes());
         }
         entry
@@ -314,7 +333,7 @@ impl Compiler {
             shift,
             bias: bias.into(),
             count_field: register.count.field,
-            list: self.store(&register.count.values, |arrays| &mut arrays.text),
+            list: self.store(&register.count.values, |arrays| &mut arrays.counts),
             constant: file.constant_index(field.width() + u32::from(shift)) as u16,
             inversion: if register.inverted {
                 (1 << field.width()) - 1
@@ -335,6 +354,17 @@ impl Compiler {
         item.first = self.register_names[&key];
         item
     }
+}
+
+/// The bits that a form looks at without holding them in a field.
+fn conditions(form: &Form) -> u128 {
+    let rules = form.rules.iter().flat_map(|rule| &rule.patterns);
+    let items = form.items.iter().map(|item| match item {
+        Item::Optional { omitted, .. } => omitted.mask,
+        Item::Register(register) => register.count.field.mask(),
+        _ => 0,
+    });
+    (rules.map(|pattern| pattern.mask).chain(items)).fold(0, |all, mask| all | mask)
 }
 
 fn blank(kind: u8, field: Field) -> tables::Item {

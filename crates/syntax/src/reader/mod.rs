@@ -135,8 +135,19 @@ impl<'a> Reader<'a> {
     }
 
     /// The next statement, or `None` at the end. After an error, reading can go on.
-    #[inline]
+    #[inline(always)]
     pub fn next_statement(&mut self) -> Result<Option<Statement<'a>>> {
+        if self.after_label.is_empty()
+            && self.outer_frames.is_empty()
+            && !self.conditions.skipping()
+            && let Some(text) = self.dialect.next_with_control_code(&mut self.frame.rest)
+        {
+            return Ok(Some(Statement::Instruction(text)));
+        }
+        self.any_statement()
+    }
+
+    fn any_statement(&mut self) -> Result<Option<Statement<'a>>> {
         loop {
             let text = match std::mem::take(&mut self.after_label) {
                 "" => match self.dialect.next(&mut self.frame.rest, self.sources)? {
