@@ -75,7 +75,8 @@ impl Cubin<'_> {
             return Some("has more constants than a bank holds");
         }
         let [frame, stack] = [id::FRAME_SIZE, id::MIN_STACK_SIZE].map(|id| self.count(parts, id));
-        let is_short = frame.zip(stack).is_some_and(|(frame, stack)| stack < frame);
+        // Source has their difference, and -1 there means that the stack is not known.
+        let is_short = stack.is_some() && frame.and_then(|frame| frame.checked_sub(1)) == stack;
         is_short.then_some("has a stack that is smaller than its frame")
     }
 
