@@ -116,6 +116,11 @@ fn what_would_print_as_something_else_is_refused_or_kept() {
         "BRA `(a)b) ;",
         "SUATOM.D .TRAP P0, R2 ;",
         "FADD R0, .A.B ;",
+        "FADD R0, R1, 2 .5 ;",
+        "FADD R0, R1, 2 . ;",
+        "FADD R0, !-R1, R2 ;",
+        "STS [.A+0x10], R0 ;",
+        "BRA .A &wr=0x1 ;",
     ] {
         assert!(parse_line(line).is_err(), "{line}");
     }

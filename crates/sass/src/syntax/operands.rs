@@ -25,6 +25,14 @@ fn is_balanced(text: &str) -> bool {
     depth == 0 && !is_quoted
 }
 
+/// A label is an expression, which would take in all that followed it in its operand.
+fn ends_in_label(operands: &[Operand]) -> bool {
+    matches!(
+        operands.last().map(|last| &last.value),
+        Some(Value::Label(_))
+    )
+}
+
 impl<'a> Cursor<'a> {
     fn spelling(&self, token: &Token) -> &'a str {
         &self.text[token.span()]
@@ -82,8 +90,7 @@ impl<'a> Cursor<'a> {
         }
         while !self.tokens.is_empty() {
             let is_juxtaposed = !statement.operands.is_empty() && !self.mark(",");
-            let last = statement.operands.last().map(|last| &last.value);
-            if is_juxtaposed && matches!(last, Some(Value::Label(_))) {
+            if is_juxtaposed && ends_in_label(&statement.operands) {
                 return Err(self.expected("`,`"));
             }
             statement.operands.push(Operand {
@@ -91,21 +98,29 @@ impl<'a> Cursor<'a> {
                 ..self.operand(true)?
             });
         }
+        if statement.trailer.starts_with('&') && ends_in_label(&statement.operands) {
+            return Err(self.expected("`,` or `;`"));
+        }
         Ok(())
     }
 
     fn operand(&mut self, may_be_address: bool) -> Result<Operand, ParseError> {
         let inverted = self.mark("!") || self.mark("~");
-        let (negated, absolute) = (self.mark("-"), self.mark("|"));
+        let (negated, absolute) = (!inverted && self.mark("-"), self.mark("|"));
         let mut value = self.value(may_be_address)?;
-        let is_label = matches!(value, Value::Label(_));
-        if is_label
-            && (absolute
-                || self
-                    .tokens
-                    .first()
-                    .is_some_and(|next| next.class == Class::Modifier))
-        {
+        let next = self
+            .tokens
+            .first()
+            .filter(|next| next.class == Class::Modifier);
+        let is_ambiguous = match value {
+            Value::Label(_) => absolute || next.is_some(),
+            // `2 .5` would print as `2.5`.
+            Value::Float(_) | Value::Integer(_) => next.is_some_and(|modifier| {
+                !self.spelling(modifier)[1..].starts_with(char::is_alphabetic)
+            }),
+            _ => false,
+        };
+        if is_ambiguous {
             return Err(self.expected("`,` or `;`"));
         }
         let mut modifiers = self.modifiers();
@@ -167,13 +182,17 @@ impl<'a> Cursor<'a> {
     /// The terms up to a `]`.
     fn terms(&mut self) -> Result<Vec<Operand>, ParseError> {
         let mut terms = vec![self.operand(false)?];
-        while self.mark("+") {
+        while !ends_in_label(&terms) && self.mark("+") {
             terms.push(self.operand(false)?);
         }
         if self.mark("]") {
             Ok(terms)
         } else {
-            Err(self.expected("`+` or `]`"))
+            Err(self.expected(if ends_in_label(&terms) {
+                "`]`"
+            } else {
+                "`+` or `]`"
+            }))
         }
     }
 
