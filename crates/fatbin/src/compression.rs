@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use flate2::bufread::{ZlibDecoder, ZlibEncoder};
+use lz4::block::CompressionMode::HIGHCOMPRESSION;
 
 use gpuasm_syntax::limits::MAX_DECOMPRESSED_BYTES;
 
@@ -73,7 +74,11 @@ impl Compression {
         let packed = match self {
             Self::None => return Ok(data.into()),
             Self::Zlib => read_all(ZlibEncoder::new(data, flate2::Compression::best())),
-            Self::Lz4 => Ok(lz4_flex::block::compress(data)),
+            // NVIDIA's streams are smaller than those of lz4_flex, which has only the fast method.
+            Self::Lz4 => match effort {
+                Effort::Usual => Ok(lz4_flex::block::compress(data)),
+                Effort::Utmost => lz4::block::compress(data, Some(HIGHCOMPRESSION(9)), false),
+            },
             Self::Zstd => zstd::bulk::compress(data, level),
         };
         packed

@@ -180,6 +180,12 @@ fn windows_files_are_read_and_patched_in_place_only() {
 }
 
 #[test]
+fn an_edit_fits_where_nvidia_has_used_lz4() {
+    // The section of a COFF object cannot grow.
+    assert_eq!(patch(&coff_object(LZ4), 64).len(), 60 + LZ4.len());
+}
+
+#[test]
 fn fatbins_among_other_data_are_found_and_patched_in_place_only() {
     let mut object = coff_object(&[b"odd", &ZSTD[..12], PLAIN, b"between", LZ4].concat());
     object[20..28].copy_from_slice(b".rdata\0\0");
