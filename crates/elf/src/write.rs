@@ -113,7 +113,8 @@ impl Elf<'_> {
             .filter(|&index| index < elf::SHN_LORESERVE)
     }
 
-    pub(crate) fn file_header(&self) -> Result<Vec<u8>, Error> {
+    /// The bytes of the file header.
+    pub fn file_header(&self) -> Result<Vec<u8>, Error> {
         let header = &self.header;
         let class = header.class;
         let segments = u16::try_from(self.segments.len())
@@ -157,7 +158,8 @@ impl Elf<'_> {
         Ok(out)
     }
 
-    fn section_headers(&self) -> Result<Vec<u8>, Error> {
+    /// The bytes of the section header table.
+    pub fn section_headers(&self) -> Result<Vec<u8>, Error> {
         let mut out = Vec::with_capacity(self.section_table_size() as usize);
         for (index, section) in self.sections.iter().enumerate() {
             let (mut size, mut link) = (section.size, section.link);
@@ -185,7 +187,8 @@ impl Elf<'_> {
         Ok(out)
     }
 
-    fn segment_headers(&self) -> Result<Vec<u8>, Error> {
+    /// The bytes of the program header table.
+    pub fn segment_headers(&self) -> Result<Vec<u8>, Error> {
         let class = self.header.class;
         let mut out = Vec::new();
         let mut fields = Fields {

@@ -218,7 +218,7 @@ pub fn patch(input: &Input, source: &Input, options: &AssembleOptions) -> Result
 }
 
 /// Writes what [`patch`] gives, and returns any warnings. Of a library that [`Input::open`] has
-/// mapped, little is in memory at a time, unless its code has to move.
+/// mapped, little is in memory at a time.
 pub fn write_patched(
     input: &Input,
     source: &Input,

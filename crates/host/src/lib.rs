@@ -8,6 +8,7 @@ mod linked;
 mod patched;
 mod relocatable;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ use gpuasm_elf::{Elf, consts};
 use object::archive::MAGIC;
 use object::read::archive::ArchiveFile;
 pub use patched::Patched;
+use patched::Pieces;
 
 /// Where in a wrapper the pointer to its module is. A magic number and a version come before.
 pub const WRAPPER_POINTER: usize = 8;
@@ -62,10 +64,11 @@ pub struct Module<'a> {
 }
 
 /// The new contents of a section of modules.
-struct NewSection {
+struct NewSection<'a> {
     /// Where the old contents start in their ELF file.
     old_offset: u64,
-    data: Vec<u8>,
+    pieces: Pieces<'a>,
+    size: u64,
     /// Where each module went, by its old offset in the section.
     moves: BTreeMap<u64, Move>,
 }
@@ -75,7 +78,13 @@ struct Move {
     is_changed: bool,
 }
 
-impl NewSection {
+impl<'a> NewSection<'a> {
+    fn push(&mut self, piece: impl Into<Cow<'a, [u8]>>) {
+        let piece = piece.into();
+        self.size += piece.len() as u64;
+        self.pieces.push(piece);
+    }
+
     fn index_in(&self, elf: &Elf) -> Result<usize> {
         let is_it = |s: &gpuasm_elf::Section| s.offset == self.old_offset && s.file_size() > 0;
         let index = elf.sections.iter().position(is_it);
@@ -117,34 +126,45 @@ impl Embedding {
         let file = out.old();
         let mut new = NewSection {
             old_offset: (section.start - member.start) as u64,
-            data: Vec::new(),
+            pieces: Vec::new(),
+            size: 0,
             moves: BTreeMap::new(),
         };
         let mut end = section.start;
         for module in modules {
-            new.data.extend(&file[end..module.range.start]);
+            new.push(&file[end..module.range.start]);
             end = module.range.end;
             let place = Move {
-                offset: new.data.len() as u64,
+                offset: new.size,
                 is_changed: module.new.is_some(),
             };
             new.moves
                 .insert((module.range.start - section.start) as u64, place);
-            new.data.extend(module.new.unwrap_or(&file[module.range]));
+            match module.new {
+                Some(bytes) => new.push(bytes.to_vec()),
+                None => new.push(&file[module.range]),
+            }
         }
-        new.data.extend(&file[end..section.end]);
+        new.push(&file[end..section.end]);
 
-        let bytes = match &file[member.clone()] {
-            _ if member == section => new.data,
+        let patched = match &file[member.clone()] {
+            old if member == section => {
+                let mut patched = Patched::new(old);
+                patched.splice(0..old.len(), new.pieces)?;
+                patched
+            }
             old if old.starts_with(&consts::ELFMAG) => match Elf::parse(old)? {
-                elf if elf.header.kind == consts::ET_REL => relocatable::replace_section(elf, new)?,
-                elf => linked::replace_section(elf, new, self)?,
+                elf if elf.header.kind == consts::ET_REL => {
+                    relocatable::replace_section(elf, new)?.into()
+                }
+                elf => linked::replace_section(old, elf, new, self)?,
             },
             _ => return Err(no_room("that is done only in ELF files")),
         };
         if file.starts_with(&MAGIC) {
-            return archive::replace_member(out, member, bytes);
+            return archive::replace_member(out, member, patched.into_bytes());
         }
-        out.replace(member, bytes)
+        *out = patched;
+        Ok(())
     }
 }

@@ -4,12 +4,13 @@
 //! together with the program headers, which have no room for one more where they are. The
 //! wrappers are pointed at it. The old bytes stay, for code that reaches them some other way.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuasm_elf::{Class, Elf, Segment, Stray, consts};
+use gpuasm_elf::{Class, Elf, Segment, consts};
 use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 
-use crate::{Embedding, Move, NewSection, Result, WRAPPER_POINTER, no_room};
+use crate::{Embedding, Move, NewSection, Patched, Result, WRAPPER_POINTER, no_room};
 
 /// The largest page size of the systems that CUDA and ROCm run on.
 const PAGE_SIZE: u64 = 0x1_0000;
@@ -31,31 +32,26 @@ fn table_room(elf: &Elf, embedding: &Embedding) -> u64 {
         .next_multiple_of(embedding.alignment)
 }
 
-pub(super) fn replace_section(
+pub(super) fn replace_section<'a>(
+    file: &'a [u8],
     mut elf: Elf,
-    new: NewSection,
+    new: NewSection<'a>,
     embedding: &Embedding,
-) -> Result<Vec<u8>> {
+) -> Result<Patched<'a>> {
     if elf.header.class != Class::Elf64 {
         return Err(no_room("that is done only in 64-bit files"));
     }
     let index = new.index_in(&elf)?;
-    let old = elf.sections[index].clone();
+    let old = elf.sections[index].header();
     let segment = match added_segment(&elf, embedding) {
         Some(segment) => segment,
-        None => {
-            elf.strays.push(Stray {
-                offset: old.offset,
-                data: old.data.unwrap_or_default(),
-            });
-            add_segment(&mut elf)?
-        }
+        None => add_segment(&mut elf)?,
     };
     let table_size = table_room(&elf, embedding);
     let segment = &mut elf.segments[segment];
-    segment.file_size = table_size + new.data.len() as u64;
+    segment.file_size = table_size + new.size;
     segment.memory_size = segment.file_size;
-    elf.size = segment.offset + segment.file_size;
+    let start = segment.offset as usize;
     let (offset, address) = (segment.offset + table_size, segment.address + table_size);
 
     let old_address = |offset: u64| old.address.wrapping_add(offset);
@@ -74,9 +70,30 @@ pub(super) fn replace_section(
     }
 
     let section = &mut elf.sections[index];
-    (section.offset, section.address, section.size) = (offset, address, new.data.len() as u64);
-    section.data = Some(new.data.into());
-    Ok(elf.to_bytes()?)
+    (section.offset, section.address, section.size) = (offset, address, new.size);
+
+    let mut out = Patched::new(file);
+    let mut overwrite = |offset: u64, bytes: Vec<u8>| {
+        out.replace(offset as usize..offset as usize + bytes.len(), bytes)
+    };
+    overwrite(0, elf.file_header()?)?;
+    overwrite(elf.header.section_table, elf.section_headers()?)?;
+    for section in &elf.sections {
+        if let Some(Cow::Owned(bytes)) = &section.data
+            && !bytes.is_empty()
+        {
+            overwrite(section.offset, bytes.clone())?;
+        }
+    }
+    let kept = start.min(file.len());
+    let mut table = elf.segment_headers()?;
+    table.resize(table_size as usize, 0);
+    let before = [vec![0; start - kept], table].map(Cow::Owned);
+    out.splice(
+        kept..file.len(),
+        before.into_iter().chain(new.pieces).collect(),
+    )?;
+    Ok(out)
 }
 
 /// Adds an empty read-only segment at the end of the file, and moves the program headers into it.

@@ -11,7 +11,7 @@ pub(super) fn replace_section(mut elf: Elf, new: NewSection) -> Result<Vec<u8>> 
     let moved = |offset: u64| match new.moves.get(&offset) {
         Some(place) => Ok(place.offset),
         None if offset == 0 => Ok(0),
-        None if offset == old_size => Ok(new.data.len() as u64),
+        None if offset == old_size => Ok(new.size),
         None => Err(no_room("the object points into the middle of it")),
     };
 
@@ -49,7 +49,7 @@ pub(super) fn replace_section(mut elf: Elf, new: NewSection) -> Result<Vec<u8>> 
             tables.push((table_index, table));
         }
     }
-    for (index, data) in tables.into_iter().chain([(index, new.data)]) {
+    for (index, data) in tables.into_iter().chain([(index, new.pieces.concat())]) {
         elf.sections[index].data = Some(data.into());
     }
     elf.reflow()?;
