@@ -3,6 +3,7 @@
 mod kernels;
 mod tables;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gpuasm_amdgpu::{StencilId, Stencils, write_digits};
@@ -48,6 +49,8 @@ pub struct Plan<'p> {
     /// For each symbol, whether a label and the usual directives define it.
     pub is_plain: Vec<bool>,
     by_name: FxHashMap<&'p [u8], Option<usize>>,
+    /// The address and the index of each section that is loaded, in order.
+    loaded: Vec<(u64, Reverse<usize>)>,
     /// How the linker makes the same tables, or `None` if the source must give them as data.
     pub strings: Option<Strings>,
     /// The file holds a code address that could not be traced.
@@ -93,11 +96,18 @@ impl<'p> Plan<'p> {
             rank,
         };
         let (count, mut names) = (object.elf.sections.len(), FxHashSet::default());
+        let sections = object.elf.sections.iter().enumerate();
+        let loaded =
+            sections.filter(|(_, section)| section.flags & u64::from(consts::SHF_ALLOC) != 0);
+        let mut loaded =
+            Vec::from_iter(loaded.map(|(index, section)| (section.address, Reverse(index))));
+        loaded.sort_unstable();
         let mut plan = Self {
             object,
             symbols: listed.into_iter().map(entry).collect(),
             is_plain: Vec::new(),
             by_name,
+            loaded,
             strings: None,
             is_fixed: object.elf.section_of_kind(consts::SHT_REL).is_some(),
             kernels: FxHashMap::default(),
@@ -177,17 +187,12 @@ impl<'p> Plan<'p> {
 
     /// The spot of a loadable file's `address`.
     pub fn spot_at(&self, address: u64) -> Option<Spot> {
-        let sections = self
-            .object
-            .elf
-            .sections
-            .iter()
-            .enumerate()
-            .filter(|(_, section)| section.flags & u64::from(consts::SHF_ALLOC) != 0);
-        let spots = sections.map(|(index, section)| (index, address.wrapping_sub(section.address)));
-        spots
-            .filter(|&spot| self.is_in_source(spot))
-            .min_by_key(|spot| spot.1)
+        // Empty sections may share the address of the one that is meant.
+        const MOST_TRIED: usize = 8;
+        let after = self.loaded.partition_point(|section| section.0 <= address);
+        let nearest = self.loaded[..after].iter().rev().take(MOST_TRIED);
+        let mut spots = nearest.map(|&(start, Reverse(index))| (index, address - start));
+        spots.find(|&spot| self.is_in_source(spot))
     }
 
     pub fn write_label(&self, spot: Spot, out: &mut Vec<u8>) {
