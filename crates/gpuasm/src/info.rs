@@ -1,5 +1,6 @@
 //! What a binary holds.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::Serialize;
@@ -110,5 +111,14 @@ impl fmt::Display for Contents {
             #[cfg(feature = "amd")]
             Self::CodeObject(ref object) => crate::amd::describe(object, out),
         }
+    }
+}
+
+/// A name from a file, safe for a terminal. Few need escapes, and those take long to look for.
+pub(crate) fn escaped(name: &str) -> Cow<'_, str> {
+    let is_plain = |byte| matches!(byte, b' '..=b'~') & !matches!(byte, b'"' | b'\'' | b'\\');
+    match name.bytes().fold(true, |all, byte| all & is_plain(byte)) {
+        true => name.into(),
+        false => name.escape_debug().to_string().into(),
     }
 }

@@ -5,6 +5,8 @@ use std::fmt;
 use gpuasm_hsaco as hsaco;
 use gpuasm_syntax::demangle::demangle;
 
+use crate::info::escaped;
+
 /// Prints a code object's part of `gpuasm info`.
 pub(crate) fn describe(info: &hsaco::Info, out: &mut fmt::Formatter) -> fmt::Result {
     writeln!(
@@ -18,9 +20,9 @@ pub(crate) fn describe(info: &hsaco::Info, out: &mut fmt::Formatter) -> fmt::Res
         }
     )?;
     for kernel in &info.kernels {
-        writeln!(out, "  kernel {}", kernel.name.escape_debug())?;
+        writeln!(out, "  kernel {}", escaped(&kernel.name))?;
         if let Some(declaration) = demangle(kernel.name.as_bytes()) {
-            writeln!(out, "    {}", declaration.escape_debug())?;
+            writeln!(out, "    {}", escaped(&declaration))?;
         }
         let hsaco::KernelInfo {
             code_size,
@@ -50,7 +52,7 @@ pub(crate) fn describe(info: &hsaco::Info, out: &mut fmt::Formatter) -> fmt::Res
                 "    parameter at {}: {} bytes, {}",
                 parameter.offset,
                 parameter.size,
-                parameter.kind.escape_debug()
+                escaped(&parameter.kind)
             )?;
         }
     }

@@ -7,6 +7,7 @@ use gpuasm_fatbin::{Compression, Format};
 
 use super::library::{Chosen, Library, kind_name};
 use super::{Binary, cubin_name};
+use crate::info::escaped;
 use crate::{Contents, Info, Input, Module, PtxInfo, Result, Selection};
 
 pub(super) fn info(input: &Input, selection: &Selection) -> Result<Info> {
@@ -100,7 +101,7 @@ pub(crate) fn describe(cubin: &gpuasm_cubin::Info, out: &mut fmt::Formatter) -> 
         .iter()
         .try_for_each(|kernel| describe_kernel(kernel, out))?;
     for variable in &cubin.variables {
-        let name = variable.name.escape_debug();
+        let name = escaped(&variable.name);
         writeln!(
             out,
             "  variable {name}: {}, {} bytes",
@@ -116,9 +117,9 @@ fn describe_kernel(kernel: &KernelInfo, out: &mut fmt::Formatter) -> fmt::Result
     } else {
         "function"
     };
-    writeln!(out, "  {kind} {}", kernel.name.escape_debug())?;
+    writeln!(out, "  {kind} {}", escaped(&kernel.name))?;
     if let Some(demangled) = &kernel.demangled {
-        writeln!(out, "    demangled   {}", demangled.escape_debug())?;
+        writeln!(out, "    demangled   {}", escaped(demangled))?;
     }
     writeln!(out, "    code        {} bytes", kernel.code_size)?;
     writeln!(out, "    registers   {}", kernel.registers)?;
