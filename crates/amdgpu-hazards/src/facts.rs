@@ -69,7 +69,7 @@ impl Use {
             (107, _) => return "vcc_hi".into(),
             (127, _) => return "exec_hi".into(),
             (SCC, _) => return "scc".into(),
-            (first, _) if first == m0(target) => return "m0".into(),
+            (first, _) if first == target.m0() => return "m0".into(),
             (108.., _) => (
                 "ttmp",
                 if target.generation() < 9 {
@@ -85,11 +85,6 @@ impl Use {
             (first, last) => format!("{prefix}[{first}:{last}]"),
         }
     }
-}
-
-#[inline]
-fn m0(target: Target) -> u16 {
-    if target.generation() < 11 { 124 } else { 125 }
 }
 
 /// The bits that `s_set_vgpr_msb` puts above the number of a vector register.
@@ -109,7 +104,7 @@ fn high_bits(instruction: &Instruction, operand: &str, mode: u8) -> u16 {
 /// Appends the operands of `instruction` to `uses`. `mode` is that of `s_set_vgpr_msb`.
 #[inline]
 pub fn list_uses(instruction: &Instruction, mode: u8, uses: &mut Vec<Use>, facts: &mut Facts) {
-    let (m0, mut accumulates) = (m0(instruction.target()), false);
+    let (m0, mut accumulates) = (instruction.target().m0(), false);
     instruction.for_each_access(
         |Access {
              registers,

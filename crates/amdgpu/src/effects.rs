@@ -12,7 +12,7 @@ use crate::{File, Instruction, RegisterUse, Target, symbolic};
 /// The source code of `vcc_lo`.
 pub const VCC: u16 = registers::VCC;
 /// The source code of `exec_lo`.
-pub const EXEC: u16 = 126;
+pub const EXEC: u16 = registers::EXEC;
 /// The source code of the scalar condition code.
 pub const SCC: u16 = 253;
 

@@ -45,7 +45,7 @@ pub(crate) struct Register {
 }
 
 pub(crate) const VCC: u16 = 106;
-const EXEC: u16 = 126;
+pub(crate) const EXEC: u16 = 126;
 
 /// A scalar register that has a name.
 struct Special {
@@ -110,7 +110,9 @@ impl Target {
         }
     }
 
-    pub(crate) fn m0(self) -> u16 {
+    /// The source code of `m0`.
+    #[inline]
+    pub fn m0(self) -> u16 {
         if self.generation() < 11 { 124 } else { 125 }
     }
 

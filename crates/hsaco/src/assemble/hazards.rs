@@ -9,33 +9,14 @@ use gpuasm_amdgpu_hazards::{Edit, Kernel};
 use gpuasm_syntax::{Diagnostic, Place, Result, Sources, Span, unescape_name};
 use rustc_hash::FxHashMap;
 
+use super::trail::{Step, Trail};
 use super::{Assembler, Output};
 use crate::CodeObject;
 use crate::disassemble::is_code;
 use crate::hazards::{Checkers, Function, Hazard};
 
-/// A statement that has put bytes into a section of code.
-#[derive(Clone, Copy)]
-struct Step<'a> {
-    /// Its number among the instructions and directives.
-    number: usize,
-    place: Place,
-    text: &'a str,
-}
-
-/// The edits to make while reading, and the statements that have been read.
-#[derive(Default)]
-pub struct Trail<'a> {
-    /// Each with the number of its statement, the next one last.
-    edits: Vec<(usize, Edit)>,
-    count: usize,
-    steps: Vec<Step<'a>>,
-    /// The bytes that have been inserted since the last `s_getpc_b64`, while no branch has followed it.
-    since_counter: Option<usize>,
-}
-
 /// What the checks need to know of a source besides its bytes.
-pub struct Outline<'a> {
+pub struct Origins<'a> {
     target: Option<Target>,
     output: Output,
     /// The index, the name and the size of each section that has code.
@@ -66,90 +47,13 @@ impl Mending {
 
     /// What makes a reading carry them out.
     pub fn trail<'a>(&self) -> Trail<'a> {
-        Trail {
-            edits: self.edits.iter().rev().cloned().collect(),
-            ..Trail::default()
-        }
+        Trail::with_edits(&self.edits)
     }
 }
 
 impl<'a> Assembler<'a> {
-    /// Carries out a statement by `run`, after any edit that is due, and notes where its bytes went.
-    pub(super) fn follow(
-        &mut self,
-        text: &'a str,
-        run: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        // A statement that another one makes is part of that.
-        let Some(mut trail) = self.trail.take() else {
-            return run(self);
-        };
-        let (number, place, fixups) = (trail.count, self.here(), self.fixups.len());
-        trail.count += 1;
-        let edit = trail
-            .edits
-            .pop_if(|edit| edit.0 == number)
-            .map(|edit| edit.1);
-        for instruction in edit.iter().flat_map(|edit| &edit.inserted) {
-            self.data().extend_from_slice(instruction.bytes());
-        }
-        let start = self.here();
-        trail.since_counter = trail
-            .since_counter
-            .map(|bytes| bytes + (start.offset - place.offset) as usize);
-        self.reader.set_dot(start);
-        let result = if edit.is_some_and(|edit| edit.removes) {
-            Ok(())
-        } else {
-            run(self)
-        };
-
-        let section = &self.sections[place.section as usize];
-        if is_code(section) && section.bytes().len() as u64 > place.offset {
-            trail.steps.push(Step {
-                number,
-                place,
-                text,
-            });
-            let bytes = &section.bytes()[start.offset as usize..];
-            // All that matters here is scalar, and has `10` in its top bits.
-            let scalar = self
-                .target
-                .filter(|_| bytes.get(3).is_some_and(|top| top >> 6 == 2));
-            match scalar.and_then(|target| target.decode(bytes)) {
-                Some(made) if matches!(made.mnemonic(), "s_getpc_b64" | "s_get_pc_i64") => {
-                    trail.since_counter = Some(0)
-                }
-                Some(made) if made.flow() != gpuasm_amdgpu::Flow::Next => {
-                    trail.since_counter = None
-                }
-                Some(_) => self.allow_for(trail.since_counter.unwrap_or(0), fixups),
-                None => {}
-            }
-        }
-        self.trail = Some(trail);
-        result
-    }
-
-    /// In `symbol@rel32@lo+4`, the number is the distance from the `s_getpc_b64` before. This adds
-    /// `inserted` to it in the fixups from `first` on, unless a difference of labels gives it.
-    fn allow_for(&mut self, inserted: usize, first: usize) {
-        for fixup in self.fixups[first..].iter_mut().filter(|_| inserted != 0) {
-            let Some((_, rest)) = fixup.value.text.split_once('@') else {
-                continue;
-            };
-            let rest = rest.to_ascii_lowercase();
-            if rest.contains("rel") && !rest.contains('.') {
-                fixup.value.text = self.reader.derive(
-                    &format!("{}+{inserted}", fixup.value.text),
-                    fixup.value.text,
-                );
-            }
-        }
-    }
-
     /// Takes the trail, if there is one.
-    pub(super) fn outline(&mut self) -> Outline<'a> {
+    pub(super) fn origins(&mut self) -> Origins<'a> {
         let sections = (0..)
             .zip(&self.sections)
             .filter(|(_, section)| is_code(section) && !section.bytes().is_empty());
@@ -159,7 +63,7 @@ impl<'a> Assembler<'a> {
             .map(|trail| trail.steps)
             .unwrap_or_default();
         steps.sort_by_key(|step| (step.place.section, step.place.offset));
-        Outline {
+        Origins {
             target: self.target,
             output: self.output,
             sections: sections
@@ -187,7 +91,7 @@ impl<'a> Assembler<'a> {
     }
 }
 
-impl<'a> Outline<'a> {
+impl<'a> Origins<'a> {
     /// Calls `each` on every function in `bytes`, with its place in the source's sections, until that fails.
     fn each_function(
         &self,

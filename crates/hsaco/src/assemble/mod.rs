@@ -10,6 +10,7 @@ mod passes;
 mod recent;
 mod short;
 mod target;
+mod trail;
 
 use std::borrow::Cow;
 
@@ -81,7 +82,7 @@ struct Assembler<'a> {
     fixups: Vec<Fixup<'a>>,
     kernels: Vec<kernel::Kernel<'a>>,
     shorts: short::Shorts<'a>,
-    trail: Option<Box<hazards::Trail<'a>>>,
+    trail: Option<Box<trail::Trail<'a>>>,
     /// What the metadata is to say about each short kernel.
     derived_metadata: Vec<rmpv::Value>,
     /// The values of [`COUNTERS`], and the count of assignments up to which they hold.

@@ -6,7 +6,8 @@ use gpuasm_syntax::{Diagnostic, Dialect, Error, Reader, Report, Sources, Span, u
 
 use super::graft::Stock;
 use super::short::Placement;
-use super::{Assembler, hazards, target};
+use super::trail::Trail;
+use super::{Assembler, target};
 use crate::CodeObject;
 
 /// What [`assemble`] makes.
@@ -159,7 +160,7 @@ fn run(
             .map_err(fail),
         None => assembler.finish().map_err(fail),
     };
-    let new_trail = || options.insert_waits.then(hazards::Trail::default);
+    let new_trail = || options.insert_waits.then(Trail::default);
     let mut placements = &[][..];
     let mut assembler = read(placements, new_trail())?;
     if !assembler.shorts.closed.is_empty() {
@@ -169,27 +170,27 @@ fn run(
         assembler = read(placements, new_trail())?;
     }
     let again = |trail| read(placements, Some(trail));
-    let mut outline = assembler.outline();
+    let mut origins = assembler.origins();
     let (mut bytes, mut warnings) = finish(assembler)?;
     if options.insert_waits {
         let refuse = |error| fail(vec![error]);
-        let mending = outline.mending(&bytes).map_err(refuse)?;
+        let mending = origins.mending(&bytes).map_err(refuse)?;
         if !mending.is_empty() {
             let mut assembler = again(mending.trail())?;
-            outline = assembler.outline();
+            origins = assembler.origins();
             (bytes, warnings) = finish(assembler)?;
-            outline
+            origins
                 .require_same_jumps(&bytes, &mending)
                 .map_err(refuse)?;
         }
     }
     let mut hazards = Vec::new();
     // Most code has no hazard, so the places of its statements are noted only once one is found.
-    if options.check && outline.has_hazards(&bytes) {
+    if options.check && origins.has_hazards(&bytes) {
         if !options.insert_waits {
-            outline = again(hazards::Trail::default())?.outline();
+            origins = again(Trail::default())?.origins();
         }
-        match outline.hazards(sources, &bytes) {
+        match origins.hazards(sources, &bytes) {
             Ok(found) => hazards = found,
             Err(warning) => warnings.push(warning),
         }
@@ -210,7 +211,7 @@ fn run(
 pub(super) struct Pass<'a> {
     /// Without them, short kernels are only drafted.
     placements: &'a [Placement],
-    trail: Option<hazards::Trail<'a>>,
+    trail: Option<Trail<'a>>,
     /// For a patch, the version of the code object that it goes into.
     patched_version: Option<u8>,
 }

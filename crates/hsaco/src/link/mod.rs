@@ -13,12 +13,19 @@ use gpuasm_syntax::{Diagnostic, Result, Span};
 
 use tables::Strings;
 
+const NONE: u32 = 0;
+const ABS32_LO: u32 = 1;
+const ABS32_HI: u32 = 2;
 pub const ABS64: u32 = 3;
 pub const REL32: u32 = 4;
 pub const REL64: u32 = 5;
 pub const ABS32: u32 = 6;
-pub const REL32_LO: u32 = 10;
-pub const REL32_HI: u32 = 11;
+const GOTPCREL: u32 = 7;
+const GOTPCREL32_LO: u32 = 8;
+const GOTPCREL32_HI: u32 = 9;
+const REL32_LO: u32 = 10;
+const REL32_HI: u32 = 11;
+const GOTPCREL64: u32 = 12;
 pub const RELATIVE64: u32 = 13;
 pub const REL16: u32 = 14;
 

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 
-use super::{
-    ABS32, ABS64, Entry, KINDS, Link, REL16, REL32, REL32_HI, REL32_LO, REL64, RELATIVE64,
-    Referent, Request, Unit, branch,
-};
 use gpuasm_elf::Symbol;
 use gpuasm_elf::consts::{self, SHF_ALLOC, SHF_WRITE};
 use gpuasm_syntax::{Diagnostic, Result};
+
+use super::{
+    ABS32, ABS32_HI, ABS32_LO, ABS64, Entry, GOTPCREL, GOTPCREL32_HI, GOTPCREL32_LO, GOTPCREL64,
+    KINDS, Link, NONE, REL16, REL32, REL32_HI, REL32_LO, REL64, RELATIVE64, Referent, Request,
+    Unit, branch,
+};
 
 impl Unit<'_> {
     /// The relocations of a relocatable file, each with what its addend is relative to.
@@ -110,7 +112,7 @@ impl Unit<'_> {
                 ABS64 if is_loaded && !is_absolute => {
                     pointer(request.section, request.offset, request.addend)
                 }
-                7..=9 | 12 => {
+                GOTPCREL | GOTPCREL32_LO | GOTPCREL32_HI | GOTPCREL64 => {
                     let table =
                         self.section(".got", consts::SHT_PROGBITS, SHF_ALLOC | SHF_WRITE, 8, 0);
                     let data = self.elf.sections[table]
@@ -122,10 +124,12 @@ impl Unit<'_> {
                         data.extend([0; 8]);
                         data.len() as i64 - 8
                     });
-                    request.kind = [REL32, REL32_LO, REL32_HI]
-                        .get(request.kind as usize - 7)
-                        .copied()
-                        .unwrap_or(REL64);
+                    request.kind = match request.kind {
+                        GOTPCREL => REL32,
+                        GOTPCREL32_LO => REL32_LO,
+                        GOTPCREL32_HI => REL32_HI,
+                        _ => REL64,
+                    };
                     direct.push(Request {
                         referent: Referent::Section(table),
                         addend: request.addend.wrapping_add(slot),
@@ -146,7 +150,7 @@ impl Unit<'_> {
                             names.map(|symbol| String::from_utf8_lossy(&symbol.name)),
                         ));
                 }
-                1 | 2 | ABS32 if is_loaded && !is_absolute => {
+                ABS32_LO | ABS32_HI | ABS32 if is_loaded && !is_absolute => {
                     return Err(Diagnostic::error(
                         at,
                         "a code object is loaded at any address, so it cannot hold half of one",
@@ -164,8 +168,8 @@ impl Unit<'_> {
         let section = &mut self.elf.sections[request.section];
         let distance = value.wrapping_sub(section.address.wrapping_add(request.offset) as i64);
         let value = match request.kind {
-            0 | 1 | ABS32 | ABS64 => value,
-            2 => value >> 32,
+            NONE | ABS32_LO | ABS32 | ABS64 => value,
+            ABS32_HI => value >> 32,
             REL32 | REL32_LO | REL64 => distance,
             REL32_HI => distance >> 32,
             REL16 => branch(distance, request.at)?,
