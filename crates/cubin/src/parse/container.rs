@@ -6,7 +6,8 @@ use gpuasm_syntax::{Diagnostic, Result};
 use rustc_hash::FxHashMap;
 
 use super::arguments::Arguments;
-use super::{attributes, variables};
+use super::attributes;
+use super::variables::Total;
 use crate::Value;
 use crate::file::COUNTS;
 use crate::format::attribute::{self, Record};
@@ -34,8 +35,7 @@ pub struct ContainerReader<'a> {
     end: u64,
     /// Whether data goes to the last stray bytes, and not to the last section.
     in_stray: bool,
-    /// The bytes of data so far.
-    total: usize,
+    total: Total,
 }
 
 impl<'a> ContainerReader<'a> {
@@ -117,7 +117,7 @@ impl<'a> ContainerReader<'a> {
             second_form: None,
             end: class.header_size(),
             in_stray: false,
-            total: 0,
+            total: Total::default(),
         })
     }
 
@@ -164,43 +164,20 @@ impl<'a> ContainerReader<'a> {
                         .map_err(|_| {
                             Diagnostic::error(name, "an attribute holds less than 64 KiB")
                         })?;
-                self.data(name)?.extend(bytes);
+                open_data(&mut self.elf, self.in_stray, name)?.extend(bytes);
             }
             _ => {
-                let (mut fixups, data) = (Vec::new(), self.data(name)?);
-                let before = data.len();
-                let known = variables::emit(
-                    name,
-                    arguments.cursor.rest(),
-                    arguments.scope,
-                    data,
-                    &mut fixups,
-                )?;
-                self.total += data.len() - before;
-                if self.total > gpuasm_syntax::limits::MAX_OUTPUT_BYTES {
-                    return Err(Diagnostic::error(
-                        name,
-                        "the output would pass the limit of 1 GiB",
-                    ));
-                }
+                let (mut fixups, text) = (Vec::new(), arguments.cursor.rest());
+                let data = open_data(&mut self.elf, self.in_stray, name)?;
+                let known = self
+                    .total
+                    .emit(name, text, arguments.scope, data, &mut fixups)?;
                 return fixups.first().map_or(Ok(known), |fixup| {
                     arguments.scope.constant(fixup.expression).map(|_| known)
                 });
             }
         }
         arguments.cursor.end().map(|()| true)
-    }
-
-    fn data(&mut self, user: &str) -> Result<&mut Vec<u8>> {
-        let data = match self.in_stray {
-            true => self.elf.strays.last_mut().map(|stray| &mut stray.data),
-            false => self
-                .elf
-                .sections
-                .last_mut()
-                .and_then(|section| section.data.as_mut()),
-        };
-        Ok(data.ok_or_else(|| Diagnostic::error(user, format!("`{user}` is not a directive that can stand here: no section that has contents is open")))?.to_mut())
     }
 
     fn section(&mut self, directive: &'a str, arguments: &mut Arguments<'_, 'a>) -> Result<()> {
@@ -406,6 +383,25 @@ impl<'a> ContainerReader<'a> {
         }
         Ok(Container { elf, second_form })
     }
+}
+
+/// The contents of the last stray bytes, or else of the last section.
+fn open_data<'e>(elf: &'e mut Elf<'static>, in_stray: bool, user: &str) -> Result<&'e mut Vec<u8>> {
+    let data = match in_stray {
+        true => elf.strays.last_mut().map(|stray| &mut stray.data),
+        false => elf
+            .sections
+            .last_mut()
+            .and_then(|section| section.data.as_mut()),
+    };
+    let closed = || {
+        let cause = "no section that has contents is open";
+        Diagnostic::error(
+            user,
+            format!("`{user}` is not a directive that can stand here: {cause}"),
+        )
+    };
+    Ok(data.ok_or_else(closed)?.to_mut())
 }
 
 /// Other parts of the file refer to sections and symbols by number, so numbers must not shift.

@@ -24,7 +24,7 @@ use rayon::prelude::*;
 use self::container::ContainerReader;
 use self::declarations::Draft;
 pub use self::registers::require_room;
-use self::variables::VariableDraft;
+use self::variables::{Total, VariableDraft};
 use crate::{AssembleOptions, Function, Program};
 use gpuasm_syntax::arguments::{self, Arguments};
 
@@ -72,6 +72,7 @@ pub fn program<T: Send>(
         block: Block::None,
         drafts: Vec::new(),
         variables: Vec::new(),
+        variable_data: Total::default(),
         container: None,
     };
     let mut errors = Vec::new();
@@ -113,6 +114,7 @@ struct Parser<'o, 'a> {
     block: Block<'a>,
     drafts: Vec<Draft<'a>>,
     variables: Vec<VariableDraft<'a>>,
+    variable_data: Total,
     container: Option<ContainerReader<'a>>,
 }
 
@@ -277,7 +279,7 @@ impl<'a> Parser<'_, 'a> {
             _ => {
                 let known = match (&self.block, self.variables.last_mut(), &mut self.container) {
                     (Block::Variable(_), Some(variable), _) => {
-                        variable.directive(name, text, arguments.scope)?
+                        variable.directive(name, text, arguments.scope, &mut self.variable_data)?
                     }
                     (Block::None, _, Some(container)) => {
                         container.directive(kind, name, arguments)?

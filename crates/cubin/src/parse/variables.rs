@@ -1,11 +1,41 @@
 //! `.variable` and `.extern`, and the data directives.
 
 use gpuasm_syntax::data::{self, Fixup};
+use gpuasm_syntax::limits::MAX_OUTPUT_BYTES;
 use gpuasm_syntax::{Diagnostic, Result, Scope, Symbols, Term, unescape_name};
 
 use super::arguments::Arguments;
 use crate::format::relocation;
 use crate::{Addend, Relocation, Space, SymbolRef, Variable};
+
+/// Counts the data of many variables or sections, which together must fit the output.
+#[derive(Default)]
+pub struct Total(usize);
+
+impl Total {
+    /// Does what [`emit`] does, unless the data so far is past the limit.
+    pub fn emit<'a>(
+        &mut self,
+        name: &'a str,
+        text: &'a str,
+        scope: Scope<'_, 'a>,
+        out: &mut Vec<u8>,
+        fixups: &mut Vec<Fixup<'a>>,
+    ) -> Result<bool> {
+        if self.0 <= MAX_OUTPUT_BYTES {
+            let before = out.len();
+            let known = emit(name, text, scope, out, fixups)?;
+            self.0 += out.len() - before;
+            if self.0 <= MAX_OUTPUT_BYTES {
+                return Ok(known);
+            }
+        }
+        Err(Diagnostic::error(
+            name,
+            "the output would pass the limit of 1 GiB",
+        ))
+    }
+}
 
 /// Carries out a directive that lays down data. Returns `false` if `name` is not one.
 pub fn emit<'a>(
@@ -88,8 +118,9 @@ impl<'a> VariableDraft<'a> {
         name: &'a str,
         text: &'a str,
         scope: Scope<'_, 'a>,
+        total: &mut Total,
     ) -> Result<bool> {
-        emit(
+        total.emit(
             name,
             text,
             scope,
@@ -130,5 +161,24 @@ impl<'a> VariableDraft<'a> {
             }
         }
         Ok(self.variable)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_limit_nothing_more_is_laid_down() {
+        let (mut total, symbols) = (Total(MAX_OUTPUT_BYTES - 4), Symbols::default());
+        let mut zeros = || {
+            let (mut out, scope) = (Vec::new(), symbols.at(symbols.moment()));
+            let outcome = total.emit(".zero", "4", scope, &mut out, &mut Vec::new());
+            (outcome.is_ok(), out.len())
+        };
+        assert_eq!(
+            [zeros(), zeros(), zeros()],
+            [(true, 4), (false, 4), (false, 0)]
+        );
     }
 }
