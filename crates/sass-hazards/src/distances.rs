@@ -37,7 +37,7 @@ pub struct Dependence {
 impl Dependence {
     /// The cycles that it needs.
     #[inline]
-    pub fn latency(&self, model: &Model) -> Latency {
+    pub(crate) fn latency(&self, model: &Model) -> Latency {
         model.latency(self.hazard, self.register.file, self.first.1, self.second.1)
     }
 }

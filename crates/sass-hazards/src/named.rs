@@ -98,14 +98,7 @@ impl<'t> StandIns<'t> {
         Some(free)
     }
 
-    /// Where `instruction` holds the stand-ins.
-    pub fn bindings(&self, instruction: &Instruction) -> impl Iterator<Item = Binding> {
-        self.operands(instruction)
-            .into_iter()
-            .map(|(binding, _)| binding)
-    }
-
-    /// The same, each with the number of registers that its operand covers.
+    /// Where `instruction` holds the stand-ins, each with the number of registers that its operand covers.
     #[inline]
     pub fn operands(&self, instruction: &Instruction) -> SmallVec<[(Binding, u8); 6]> {
         let mut found = SmallVec::new();

@@ -44,7 +44,13 @@ fn parse(target: Target, lines: &[String]) -> (Kernel, Vec<(usize, Binding)>) {
             .parse(line, target.framing().address(at), &mut lender)
             .unwrap_or_else(|error| panic!("{line}: {error}"))
             .instruction;
-        bindings.extend(lender.0.bindings(&instruction).map(|binding| (at, binding)));
+        bindings.extend(
+            lender
+                .0
+                .operands(&instruction)
+                .iter()
+                .map(|operand| (at, operand.0)),
+        );
         code.push(instruction);
     }
     (Kernel::new(target, code), bindings)
@@ -180,6 +186,23 @@ fn running_out_points_at_the_peak() {
         (7, "out of registers: 8 are live here, and there are 7")
     );
     assert_eq!(allocate(11), Ok(()));
+}
+
+#[test]
+fn a_binding_to_no_such_register_is_refused() {
+    let (mut kernel, bindings) = parse("sm_90".parse().unwrap(), &["LDS.128 v12_0, [RZ]".into()]);
+    // One is a predicate, and the other is past the last.
+    for register in [16, 19] {
+        let binding = Binding {
+            register,
+            ..bindings[0].1
+        };
+        let error = kernel.allocate(&named(), &[(0, binding)], &[]).unwrap_err();
+        assert_eq!(
+            error.message,
+            "this is bound to no named register of its file"
+        );
+    }
 }
 
 #[test]

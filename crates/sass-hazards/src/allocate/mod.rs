@@ -165,15 +165,28 @@ impl<'a> Allocator<'a> {
                 at,
                 op,
                 own,
-                |binding| firsts[binding.register as usize] + usize::from(binding.part),
+                |binding| {
+                    firsts[named.len().min(binding.register as usize)] + usize::from(binding.part)
+                },
                 &mut operands,
             );
             for (_, binding) in own {
-                let NamedRegister { name, count, .. } = &named[binding.register as usize];
-                let width = operands[starts[at]..]
+                let operand = operands[starts[at]..]
                     .iter()
-                    .find(|operand| operand.place == binding.place)
-                    .map_or(1, |operand| usize::from(operand.count));
+                    .find(|operand| operand.place == binding.place);
+                let fits = |named: &&NamedRegister| {
+                    operand.is_none_or(|operand| operand.file == named.file)
+                };
+                let Some(NamedRegister { name, count, .. }) =
+                    named.get(binding.register as usize).filter(fits)
+                else {
+                    return Err(AllocationError {
+                        at,
+                        message: "this is bound to no named register of its file".into(),
+                        help: "use a register that this function declares".into(),
+                    });
+                };
+                let width = operand.map_or(1, |operand| usize::from(operand.count));
                 let end = usize::from(binding.part) + width;
                 if end > usize::from(*count) {
                     let left = count.saturating_sub(binding.part);

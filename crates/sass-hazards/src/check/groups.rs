@@ -39,6 +39,8 @@ impl Past {
                     (self.unfenced, self.dirty) = Default::default();
                 }
             }
+            // Where there is no matrix instruction, nothing asks what was written.
+            _ if !summary.has_gmma => {}
             _ => summary
                 .uses(at)
                 .iter()

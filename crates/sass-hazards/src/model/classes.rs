@@ -146,7 +146,7 @@ impl ClassId {
     pub const UNKNOWN: Self = Self(0);
 
     /// Every class.
-    pub fn all() -> impl Iterator<Item = Self> {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
         (0..CLASS_COUNT as u8).map(Self)
     }
 

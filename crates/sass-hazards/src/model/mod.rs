@@ -31,9 +31,6 @@ pub enum Hazard {
 }
 
 impl Hazard {
-    /// Every hazard.
-    pub const ALL: [Self; 3] = [Self::Raw, Self::Waw, Self::War];
-
     /// Its name in the model.
     pub fn name(self) -> &'static str {
         HAZARDS[self as usize]
@@ -106,7 +103,7 @@ impl fmt::Display for Port {
 
 /// The cycles from one instruction's issue to another's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Latency {
+pub(crate) struct Latency {
     /// This many are enough. Computed control codes give them.
     pub safe: u8,
     /// Fewer than this are too few, and are reported. 0 where that is not known.
@@ -158,11 +155,6 @@ impl Model {
         !target.name().ends_with('a') && later.any(|(_, model)| model.is_variable(class))
     }
 
-    /// The number of the first target that has the same model as `sm`.
-    pub fn architecture(sm: u32) -> u32 {
-        ARCHITECTURES[Self::position(sm)].0
-    }
-
     fn position(sm: u32) -> usize {
         ARCHITECTURES
             .partition_point(|&(first, _)| first <= sm)
@@ -183,7 +175,7 @@ impl Model {
 
     /// The cycles between two accesses to a register of `file`.
     #[inline]
-    pub fn latency(&self, hazard: Hazard, file: File, first: Port, second: Port) -> Latency {
+    pub(crate) fn latency(&self, hazard: Hazard, file: File, first: Port, second: Port) -> Latency {
         let row = (hazard as usize * FILES.len() + file as usize) * PORTS + first.index();
         Latency::new(self.0.cells[index(self.0.rows[row]) + index(self.0.columns[second.index()])])
     }

@@ -86,6 +86,8 @@ pub struct Summary {
     pub ops: Vec<Op>,
     pub graph: Graph,
     pub transfers: Vec<Transfer>,
+    /// Whether it has a warpgroup matrix instruction.
+    pub has_gmma: bool,
     uses: Vec<Use>,
 }
 
@@ -103,7 +105,7 @@ impl Summary {
         let model = kernel.model;
         let mut ops = Vec::with_capacity(kernel.code.len());
         let mut uses = Vec::with_capacity(if has_uses { kernel.code.len() * 4 } else { 0 });
-        let mut transfers = Transfers::new(kernel);
+        let (mut transfers, mut has_gmma) = (Transfers::new(kernel), false);
         for (at, instruction) in kernel.code.iter().enumerate() {
             let first = uses.len() as u32;
             let mut op = Op {
@@ -134,6 +136,7 @@ impl Summary {
                 }
                 if facts.is_special {
                     op.action = transfers.add(at, instruction, facts);
+                    has_gmma |= matches!(op.action, Action::Gmma { .. });
                 }
             }
             ops.push(op);
@@ -145,6 +148,7 @@ impl Summary {
             graph: Graph::new(ops.len(), &transfers),
             ops,
             transfers,
+            has_gmma,
             uses,
         };
         summary.settle_optional();

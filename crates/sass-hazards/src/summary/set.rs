@@ -9,8 +9,9 @@ pub struct RegisterSet([u64; SLOTS / 64]);
 /// The word of a set that has all of `used`, and its bits there. Only the widest operands lie in several.
 #[inline]
 fn in_one_word(used: &Use) -> Option<(usize, u64)> {
-    let (low, count) = (used.first % 64, used.end - used.first);
-    (low + count <= 64 && count < 64).then(|| ((used.first / 64).into(), ((1 << count) - 1) << low))
+    let (first, last) = (used.first, used.end.wrapping_sub(1));
+    let bits = (2u64 << (last % 64)).wrapping_sub(1 << (first % 64));
+    (first ^ last < 64).then_some(((first / 64).into(), bits))
 }
 
 impl RegisterSet {
