@@ -180,16 +180,12 @@ impl<'a> Checker<'a> {
             .closed_gates(closed, || format!("`{register}`"))
             .or_else(|| {
                 let kernel = self.function.filter(|function| function.is_entry)?;
-                let reserves = kernel
-                    .signature
-                    .directives
-                    .iter()
-                    .any(|it| it.kind == DirectiveKind::Minperctamemory);
+                let mut directives = kernel.signature.directives.iter();
                 let reads = matches!(
                     register,
                     SpecialRegister::Perctamemoryoffset | SpecialRegister::Perctamemorysize
                 );
-                (reads && !reserves)
+                (reads && !directives.any(|it| it.kind == DirectiveKind::Minperctamemory))
                     .then(|| format!("`{register}` needs `.minperctamemory` on the kernel"))
             });
         message.map_or(Ok(()), |message| {
