@@ -2,6 +2,7 @@
 
 mod common;
 
+use std::fmt::Debug;
 use std::ops::Range;
 
 use common::*;
@@ -14,6 +15,16 @@ fn source(bytes: &[u8]) -> Result<String, String> {
     let written = Cubin::parse(bytes).and_then(|cubin| cubin.write_source(&[], &mut text));
     written.map_err(|error| error.to_string())?;
     Ok(String::from_utf8(text).unwrap())
+}
+
+/// Whether the file has a source, which must then give the same bytes.
+fn is_rebuilt(bytes: &[u8], case: impl Debug) -> bool {
+    let Ok(text) = source(bytes) else {
+        return false;
+    };
+    let is_same = try_asm(&text).map(|(again, _)| again == bytes);
+    assert_eq!(is_same, Ok(true), "{case:?}");
+    true
 }
 
 fn changed(name: &str, change: impl FnOnce(&mut Elf)) -> Vec<u8> {
@@ -70,14 +81,33 @@ fn damaged_tables_are_rebuilt_or_refused() {
                     &mut random,
                 );
             }
-            if let Ok(text) = source(&bytes) {
-                let again = try_asm(&text).map(|(again, _)| again == bytes);
-                assert_eq!(again, Ok(true), "{name}, round {round}");
-                rebuilt += 1;
-            }
+            rebuilt += usize::from(is_rebuilt(&bytes, (name, round)));
         }
     }
     assert!(rebuilt > 150, "{rebuilt}");
+}
+
+#[test]
+fn a_section_in_the_role_of_another_is_rebuilt_or_refused() {
+    const HEADER: usize = 64;
+    // The name, the type, both, the offset and size, the links, and all.
+    let fields = [0..4, 4..8, 0..8, 24..40, 40..48, 0..HEADER];
+    let sound = fixture("addresses-rdc.sm_35");
+    let elf = Elf::parse_with(&sound, cuda::is_nobits).unwrap();
+    let headers = (elf.header.section_table as usize..).step_by(HEADER);
+    let headers = Vec::from_iter(headers.take(elf.sections.len()));
+    let mut rebuilt = 0;
+    for (to, from) in headers
+        .iter()
+        .flat_map(|&to| headers.iter().map(move |&from| (to, from)))
+    {
+        for field in fields.clone() {
+            let mut bytes = sound.clone();
+            bytes.copy_within(from + field.start..from + field.end, to + field.start);
+            rebuilt += usize::from(is_rebuilt(&bytes, (to, from, field)));
+        }
+    }
+    assert!(rebuilt > 500, "{rebuilt}");
 }
 
 #[test]
