@@ -221,7 +221,7 @@ fn trace_descriptors(target: Target, function: &mut Function) -> Result<()> {
         .into_iter()
         .filter_map(|(from, label)| Some((from, position(label)?)))
     {
-        paths.jumps.entry(to).or_default().push(from);
+        paths.add_jump(from, to);
     }
 
     let slot = launch::descriptor_offset(target.sm()).map(i64::from);
@@ -276,9 +276,8 @@ fn trace_descriptors(target: Target, function: &mut Function) -> Result<()> {
             .with_help(help));
         };
         found.push((user, pair));
-        paths
-            .settled
-            .extend([(at, uniform(pair)), (at, uniform(pair + 1))]);
+        paths.settle(at, uniform(pair));
+        paths.settle(at, uniform(pair + 1));
         // The next access most likely has the same pair.
         pairs.sort_by_key(|&other| other != pair);
     }

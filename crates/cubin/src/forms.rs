@@ -13,6 +13,8 @@ pub enum Role {
     /// It reads a constant: the bank, and the offset in it.
     Constant(OperandId, OperandId),
     Exit,
+    /// It ends the thread, and no attribute lists it.
+    Kill,
     /// This number is a branch target.
     Branch(OperandId),
     /// It goes to the sum of a register and this number, if it has one, counted from the next instruction.
@@ -53,6 +55,7 @@ impl Role {
         let id = |kind| trace::number(instruction, kind).map(|number| number.id);
         match instruction.mnemonic() {
             "EXIT" => Role::Exit,
+            "KILL" => Role::Kill,
             "BRX" | "BRXU" => Role::Indirect(id(NumberKind::Integer)),
             _ if let Some(target) = id(NumberKind::Branch) => Role::Branch(target),
             "CALL" | "RET" | "LEPC" | "ULEPC" | "JMP" | "JMX" | "JMXU" | "JCAL" | "SCHI" => {

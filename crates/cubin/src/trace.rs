@@ -2,6 +2,9 @@
 
 use gpuasm_sass::{File, Guard, Instruction, NumberKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use crate::forms::Role;
 
 /// The register that holds the stack pointer.
 pub const STACK_POINTER: Register = general(1);
@@ -67,10 +70,11 @@ pub fn takes_function(instruction: &Instruction) -> bool {
 
 /// Whether execution can go on with the instruction after `instruction`.
 pub fn falls_through(instruction: &Instruction) -> bool {
-    let leaves = matches!(
-        instruction.mnemonic(),
-        "BRA" | "BRX" | "BRXU" | "JMP" | "JMX" | "JMXU" | "EXIT" | "RET" | "KILL"
-    );
+    let leaves = !matches!(Role::of(instruction), Role::Plain | Role::Constant(..))
+        && matches!(
+            instruction.mnemonic(),
+            "BRA" | "BRX" | "BRXU" | "JMP" | "JMX" | "JMXU" | "EXIT" | "RET" | "KILL"
+        );
     !leaves
         || instruction.guard().is_some()
         || instruction.has_word("CC")
@@ -115,6 +119,9 @@ enum Holder {
     Stack(i64),
 }
 
+/// Instructions whose effect is still to be looked at, each with a guard that is known to hold.
+type Pending = SmallVec<[(usize, Holder, Option<Guard>); 8]>;
+
 /// What a search found.
 #[derive(Default)]
 pub struct Origins {
@@ -128,17 +135,25 @@ pub struct Origins {
     is_lost: bool,
 }
 
+/// How an instruction is reached.
+#[derive(Clone, Copy, Default)]
+struct Ways {
+    by_jump: bool,
+    /// Through the warp's own stack, from places that are not known.
+    by_resuming: bool,
+    /// The one before it does not lead to it, whatever that is.
+    is_start: bool,
+}
+
 /// The instructions of a function, and the ways to each of them.
 pub struct Paths<'c> {
     code: &'c dyn Fn(usize) -> Option<&'c Instruction>,
+    /// How each instruction, and the end, is reached.
+    ways: Vec<Ways>,
     /// For an instruction, those that jump to it or call it.
-    pub jumps: FxHashMap<usize, Vec<usize>>,
-    /// Instructions that the one before them does not lead to, whatever it is.
-    pub starts: FxHashSet<usize>,
-    /// Instructions that are reached through the warp's own stack, from places that are not known.
-    pub resumed: FxHashSet<usize>,
+    jumps: FxHashMap<usize, SmallVec<[usize; 2]>>,
     /// Registers before instructions from which a search need not go on, because one already did.
-    pub settled: FxHashSet<(usize, Register)>,
+    settled: FxHashSet<(usize, Register)>,
     /// What is left of the work that all searches together may do, which keeps them linear.
     steps: usize,
 }
@@ -150,11 +165,35 @@ impl<'c> Paths<'c> {
         Paths {
             code,
             jumps: FxHashMap::default(),
-            starts: FxHashSet::default(),
-            resumed: FxHashSet::default(),
+            ways: vec![Ways::default(); length + 1],
             settled: FxHashSet::default(),
             steps,
         }
+    }
+
+    /// Notes that instruction `from` jumps to `to` or calls it.
+    pub fn add_jump(&mut self, from: usize, to: usize) {
+        self.ways[to].by_jump = true;
+        self.jumps.entry(to).or_default().push(from);
+    }
+
+    pub fn is_jumped_to(&self, at: usize) -> bool {
+        self.ways[at].by_jump
+    }
+
+    /// Notes that the instruction before `at` does not lead to it.
+    pub fn add_start(&mut self, at: usize) {
+        self.ways[at].is_start = true;
+    }
+
+    /// Notes that `at` is reached through the warp's own stack.
+    pub fn add_resumption(&mut self, at: usize) {
+        self.ways[at].by_resuming = true;
+    }
+
+    /// Lets later searches for `register` end before instruction `at`.
+    pub fn settle(&mut self, at: usize, register: Register) {
+        self.settled.insert((at, register));
     }
 
     /// Where the value comes from that `register` has before instruction `at`, looking through
@@ -162,8 +201,8 @@ impl<'c> Paths<'c> {
     pub fn origins(&mut self, at: usize, register: Register) -> Option<Origins> {
         let mut found = Origins::default();
         let mut seen = FxHashSet::default();
-        // An instruction whose effect is still to be looked at, and a guard that is known to hold.
-        let mut pending: Vec<(usize, Holder, Option<Guard>)> = Vec::new();
+
+        let mut pending = Pending::new();
         self.step_back(
             at,
             Holder::Register(register),
@@ -174,11 +213,11 @@ impl<'c> Paths<'c> {
         while let Some((at, holder, guard)) = pending.pop() {
             self.steps = self.steps.checked_sub(1)?;
             // Only a jump leads to one instruction twice.
-            if self.jumps.contains_key(&at) && !seen.insert((at, holder)) {
+            if self.is_jumped_to(at) && !seen.insert((at, holder)) {
                 continue;
             }
             let instruction = (self.code)(at)?;
-            let certain = instruction.guard().is_none() || instruction.guard() == guard;
+
             match effect(instruction, holder) {
                 Effect::None => self.step_back(at, holder, guard, &mut pending, &mut found),
                 effect => {
@@ -188,7 +227,7 @@ impl<'c> Paths<'c> {
                         }
                         _ => found.definitions.push(at),
                     }
-                    if !certain {
+                    if instruction.guard().is_some_and(|own| Some(own) != guard) {
                         self.step_back(
                             at,
                             holder,
@@ -208,28 +247,29 @@ impl<'c> Paths<'c> {
         (!found.is_lost).then_some(found)
     }
 
+    #[inline(always)]
     fn step_back(
         &self,
         at: usize,
         holder: Holder,
         guard: Option<Guard>,
-        pending: &mut Vec<(usize, Holder, Option<Guard>)>,
+        pending: &mut Pending,
         found: &mut Origins,
     ) {
         if matches!(holder, Holder::Register(register) if self.settled.contains(&(at, register))) {
             return;
         }
-        found.is_lost |= self.resumed.contains(&at);
+        let ways = self.ways[at];
+        found.is_lost |= ways.by_resuming;
         match at.checked_sub(1) {
             None => found.from_entry = true,
-            Some(before)
-                if !self.starts.contains(&at) && (self.code)(before).is_none_or(falls_through) =>
-            {
+            Some(before) if !ways.is_start && (self.code)(before).is_none_or(falls_through) => {
                 pending.push((before, holder, guard))
             }
             Some(_) => {}
         }
-        for &from in self.jumps.get(&at).into_iter().flatten() {
+        let jumps = ways.by_jump.then(|| &self.jumps[&at]);
+        for &from in jumps.into_iter().flatten() {
             let jump = (self.code)(from);
             if jump.is_some_and(|jump| jump.mnemonic() == "CALL") {
                 found.calls.push(from);
@@ -261,8 +301,8 @@ fn effect(instruction: &Instruction, holder: Holder) -> Effect {
     match holder {
         Holder::Register(register) => {
             let part = instruction
-                .registers()
-                .filter(|used| used.written && used.register.file == register.file)
+                .results()
+                .filter(|used| used.register.file == register.file)
                 .find_map(|used| {
                     let part = i64::from(register.index) - i64::from(used.register.index);
                     (0..used.count.into()).contains(&part).then_some(part)

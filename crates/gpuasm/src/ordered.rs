@@ -42,6 +42,12 @@ impl Write for Pipe<'_> {
     }
 }
 
+/// Whether work may be shared among threads here. A thread of a pool must not wait for them, since
+/// they may in turn wait for the pool.
+pub(crate) fn can_share() -> bool {
+    rayon::current_thread_index().is_none() && rayon::current_num_threads() > 1
+}
+
 /// Has `work` write about each of `jobs` in parallel, and passes that on to `out`.
 pub(crate) fn write<J>(
     jobs: impl Iterator<Item = J> + Send,
@@ -68,9 +74,8 @@ pub(crate) fn write<J>(
 }
 
 /// Does `work` on `jobs` with as many threads as the current pool has, up to the first error. `take`
-/// gets what each job sends, and then what it returns.
-///
-/// The threads are its own, since they wait for the caller, who may be one of the pool's.
+/// gets what each job sends, and then what it returns. The threads are its own, since they wait for
+/// the caller.
 pub(crate) fn run<J, T: Send>(
     jobs: impl Iterator<Item = J> + Send,
     work: impl Fn(J, &SyncSender<Result<T>>) -> Result<T> + Sync,

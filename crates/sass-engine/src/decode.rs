@@ -41,14 +41,14 @@ impl<'a> InstructionSet<'a> {
         let (tables, architecture) = (self.tables, self.architecture);
         let (starts, candidates) = (
             architecture.starts.of(tables.ids),
-            architecture.candidates.of(tables.ids),
+            architecture.candidates.of(tables.ids).as_chunks().0,
         );
-        let (readings, forms) = (architecture.readings.of(tables.readings), tables.forms);
+        let forms = tables.forms;
         #[inline(always)]
         move |word| {
             let starts = &starts[architecture.dispatch.get(word) as usize..];
-            for &reading in &candidates[starts[0] as usize..starts[1] as usize] {
-                if tables.takes(&forms[readings[reading as usize].form as usize], word) {
+            for &[reading, form] in &candidates[starts[0] as usize..starts[1] as usize] {
+                if tables.takes(&forms[form as usize], word) {
                     return Some(Decoded { word, reading });
                 }
             }
@@ -193,6 +193,20 @@ impl<'a> InstructionSet<'a> {
     /// The registers that the operands read and write, but for constant ones and the guard.
     #[inline]
     pub fn registers(&self, decoded: &Decoded) -> impl Iterator<Item = RegisterUse> + use<'a> {
+        self.registers_with::<0>(decoded)
+    }
+
+    /// Those of them that are written.
+    #[inline]
+    pub fn results(&self, decoded: &Decoded) -> impl Iterator<Item = RegisterUse> + use<'a> {
+        self.registers_with::<WRITTEN>(decoded)
+    }
+
+    #[inline(always)]
+    fn registers_with<const ROLE: u8>(
+        &self,
+        decoded: &Decoded,
+    ) -> impl Iterator<Item = RegisterUse> + use<'a, ROLE> {
         let (tables, word) = (self.tables, decoded.word);
         let mut entries = self.form(decoded).registers.of(tables.ids).iter();
         // Every analysis asks for these, and a chain of adapters took three times as long.
@@ -201,6 +215,9 @@ impl<'a> InstructionSet<'a> {
             move || loop {
                 let entry = *entries.next()?;
                 let item = &tables.items[entry as usize >> 8];
+                if item.role & ROLE != ROLE {
+                    continue;
+                }
                 let register = item.register(word);
                 if !register.is_constant()
                     && let count @ 1.. = tables.count(item, word)

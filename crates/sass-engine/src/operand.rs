@@ -3,6 +3,17 @@
 use std::fmt;
 use std::ops::Range;
 
+/// An integer as the vendor writes it: `0x1f` or `-0x1f`.
+#[derive(Clone, Copy)]
+pub struct Hex(pub i128);
+
+impl fmt::Display for Hex {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let sign = if self.0 < 0 { "-" } else { "" };
+        write!(f, "{sign}{:#x}", self.0.unsigned_abs())
+    }
+}
+
 /// A register file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(

@@ -182,18 +182,18 @@ impl InstructionSet<'_> {
         if let Some(guard) = self.guard_in(form, word) {
             buffer.guard(guard);
         }
-        let mut bytes = [0; 32 + 4];
+        let (mut bytes, entries) = ([0; 16 + 4], tables.entries);
         bytes[..16].copy_from_slice(&word.to_le_bytes());
         let replaced = replaced.map_or(u16::MAX, |id| id.0.into());
         let (mut flags, mut optional, mut omitted) = (0, 1, 0);
         let mut steps = form.steps.of(tables.steps).iter();
         while let Some(step) = steps.next() {
-            if step.kind == step::TABLE {
-                let window = bytes[usize::from(step.low / 8)..]
+            if step.kind < step::NUMBER {
+                let window = bytes[usize::from(step.low & 15)..]
                     .first_chunk()
                     .map_or(0, |window| u32::from_le_bytes(*window));
-                let entry = &tables.entries
-                    [(step.first + (window >> (step.low % 8) & u32::from(step.mask))) as usize];
+                let entry =
+                    &entries[(step.first + (window >> step.kind & u32::from(step.mask))) as usize];
                 buffer.entry(entry);
                 flags |= entry.flags;
                 continue;

@@ -37,7 +37,7 @@ pub(crate) struct Architecture {
     pub identity: u64,
     /// In `ids`: where the candidates of each value of `dispatch` start, and where the last ones end.
     pub starts: Slice,
-    /// In `ids`: positions in `readings`.
+    /// In `ids`: pairs of a position in `readings` and the form there.
     pub candidates: Slice,
     pub readings: Slice,
     /// In `ids`: where the variants of each bucket of signatures start, and where the last ones end.
@@ -71,10 +71,18 @@ pub(crate) struct Variant {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub(crate) struct Form {
+    /// `fixed`, with the rules that allow just one pattern.
+    pub required: Pattern,
+    /// The first of the words that `never` rules and the invalid values of small choices exclude.
+    pub excluded: Pattern,
+    /// In `patterns`: the rest of those.
+    pub forbidden: Slice,
+    /// 1 if these three do not say all.
+    pub is_intricate: u32,
+    /// One more than the hidden descriptor's item; 0 for none.
+    pub descriptor: u32,
     /// Includes the opcode.
     pub fixed: Pattern,
-    /// The same, with the rules that allow just one pattern.
-    pub required: Pattern,
     /// The bits that print nothing, and their defaults.
     pub hidden: Pattern,
     /// In `ids`: all its items.
@@ -85,8 +93,7 @@ pub(crate) struct Form {
     /// In `ids`: the registers that can be wider than one.
     pub wide: Slice,
     pub rules: Slice,
-    /// In `patterns`: the words that `never` rules and the other invalid values exclude.
-    pub forbidden: Slice,
+
     /// In `text`.
     pub mnemonic: Slice,
     /// One more than the guard's file; 0 for none.
@@ -99,12 +106,9 @@ pub(crate) struct Form {
     pub unlisted: u32,
     /// In `text`: the words that a line must have in just this letter case, with spaces between.
     pub marks: Slice,
-    /// 1 if `required` and `forbidden` do not say all.
-    pub is_intricate: u32,
+
     /// In `ids`: its registers and its descriptor, each as its item times 256 and its [`OperandId`](crate::operand::OperandId).
     pub registers: Slice,
-    /// One more than the hidden descriptor's item; 0 for none.
-    pub descriptor: u32,
 }
 
 impl Form {
@@ -222,19 +226,18 @@ pub(crate) struct Step {
     pub first: u32,
     /// The bits that index a table, shifted down; or else the item's position in its form.
     pub mask: u16,
-    /// The lowest of those bits, or the number of steps in an optional part.
+    /// The byte of the word in which those bits start, or the number of steps in an optional part.
     pub low: u8,
+    /// The bit in that byte; from 8 on, one of [`step`].
     pub kind: u8,
 }
 
-/// The values of [`Step::kind`].
+/// The steps other than one or more items whose text is inline in one table.
 pub(crate) mod step {
-    /// One or more items, whose text is inline in one table.
-    pub const TABLE: u8 = 0;
-    pub const NUMBER: u8 = 1;
-    pub const OPTIONAL: u8 = 2;
+    pub const NUMBER: u8 = 8;
+    pub const OPTIONAL: u8 = 9;
     /// A choice or a register with long text or scattered bits.
-    pub const SPELLING: u8 = 3;
+    pub const SPELLING: u8 = 10;
 }
 
 impl Entry {
@@ -393,20 +396,18 @@ impl<'a> Tables<'a> {
     /// Whether `word` is one of the form's words, leaving aside earlier forms.
     #[inline(always)]
     pub(crate) fn takes(&self, form: &Form, word: u128) -> bool {
-        form.required.matches(word)
-            && (form.forbidden.length == 0
-                || !form
-                    .forbidden
-                    .of(self.patterns)
-                    .iter()
-                    .any(|pattern| pattern.matches(word)))
-            && (form.is_intricate == 0 || self.passes_intricacies(form, word))
+        form.required.matches(word) & !form.excluded.matches(word)
+            && (form.forbidden.length | form.is_intricate == 0
+                || self.passes_intricacies(form, word))
     }
 
     fn passes_intricacies(&self, form: &Form, word: u128) -> bool {
         let is_valid =
             |item: &Item| self.entry(item, item.field.get(word)).flags & Entry::INVALID == 0;
-        self.items(form.partial).all(is_valid) && self.broken_rule(form, word).is_none()
+        let mut forbidden = form.forbidden.of(self.patterns).iter();
+        !forbidden.any(|pattern| pattern.matches(word))
+            && (form.is_intricate == 0
+                || self.items(form.partial).all(is_valid) && self.broken_rule(form, word).is_none())
     }
 
     /// The first rule of the form that `word` breaks.

@@ -7,6 +7,7 @@
 use std::fmt::{self, Write};
 
 use gpuasm_sass_engine::Extras;
+use gpuasm_sass_engine::operand::Hex;
 use gpuasm_sass_engine::token::{Class, Notation, Token, Tokens};
 
 use crate::{Control, Guard, Instruction, Names, ParseError, Register, Target};
@@ -124,12 +125,7 @@ impl fmt::Display for Part {
             | Self::Modifier(Modifier(word)) => f.write_str(word.text),
             Self::Mark(mark) => f.write_str(mark.text()),
             Self::Register(register) => register.fmt(f),
-            Self::Integer(value) => write!(
-                f,
-                "{}{:#x}",
-                if *value < 0 { "-" } else { "" },
-                value.unsigned_abs()
-            ),
+            Self::Integer(value) => Hex((*value).into()).fmt(f),
             Self::Bits(bits) => write!(f, "{bits:#x}"),
             Self::Float(value) => write!(f, "{value:?}"),
         }

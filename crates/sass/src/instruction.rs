@@ -160,6 +160,12 @@ impl Instruction {
         self.target.set().registers(&self.decoded())
     }
 
+    /// Those of its [`registers`](Self::registers) that it writes.
+    #[inline]
+    pub fn results(&self) -> impl Iterator<Item = RegisterUse> + use<> {
+        self.target.set().results(&self.decoded())
+    }
+
     /// The same instruction with another index for one register, if that fits and is aligned.
     ///
     /// Operand ids belong to a form, and `RZ` can change the form: it makes an `IMAD` an `IMAD.MOV`.

@@ -17,6 +17,8 @@ pub const MAX_ALIGNMENT: u64 = 1 << 24;
 pub const MAX_EXPANSION_DEPTH: usize = 256;
 /// Included files that are open inside one another.
 pub const MAX_INCLUDE_DEPTH: usize = 32;
+/// Parameters of one macro.
+pub const MAX_MACRO_PARAMETERS: usize = 1 << 10;
 /// Macro calls, repetitions and inclusions in one assembly.
 pub const MAX_EXPANSIONS: u64 = or_fuzzing(1 << 22) as u64;
 /// Bytes of text that macros, repetitions and inclusions produce in one assembly.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::cursor::name_length;
-use crate::limits::MAX_EXPANDED_BYTES;
+use crate::limits::{MAX_EXPANDED_BYTES, MAX_MACRO_PARAMETERS};
 use crate::sources::Piece;
 use crate::strings::{character_length, quoted_length};
 use crate::{Cursor, Diagnostic, Result, Scope, Span, is_name_byte};
@@ -50,6 +50,11 @@ impl<'a> Macro<'a> {
                     parameter.name,
                     "nothing can follow a `:vararg`",
                 ));
+            }
+            if parameters.len() == MAX_MACRO_PARAMETERS {
+                let message =
+                    format!("the macro passes the limit of {MAX_MACRO_PARAMETERS} parameters");
+                return Err(Diagnostic::error(parameter.name, message));
             }
             if parameters.iter().any(|other| other.name == parameter.name) {
                 return Err(Diagnostic::error(

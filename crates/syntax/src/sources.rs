@@ -82,12 +82,12 @@ impl<'t> Sources<'t> {
         }
         let text = match bytes {
             Cow::Borrowed(bytes) => {
-                Cow::Borrowed(str::from_utf8(bytes).map_err(|cause| not_utf8(name, bytes, cause))?)
+                let text = simdutf8::compat::from_utf8(bytes);
+                Cow::Borrowed(text.map_err(|cause| not_utf8(name, bytes, cause.valid_up_to()))?)
             }
-            Cow::Owned(bytes) => Cow::Owned(
-                String::from_utf8(bytes)
-                    .map_err(|cause| not_utf8(name, cause.as_bytes(), cause.utf8_error()))?,
-            ),
+            Cow::Owned(bytes) => Cow::Owned(String::from_utf8(bytes).map_err(|cause| {
+                not_utf8(name, cause.as_bytes(), cause.utf8_error().valid_up_to())
+            })?),
         };
         check_line_ends(name, text.as_bytes())?;
         let file = File {
@@ -297,8 +297,8 @@ fn line_number(bytes: &[u8], offset: usize) -> usize {
     memchr::memchr_iter(b'\n', &bytes[..offset]).count() + 1
 }
 
-fn not_utf8(name: &str, bytes: &[u8], cause: std::str::Utf8Error) -> Error {
-    let line = line_number(bytes, cause.valid_up_to());
+fn not_utf8(name: &str, bytes: &[u8], offset: usize) -> Error {
+    let line = line_number(bytes, offset);
     Error::message(format!(
         "{name}:{line}: the text is not UTF-8; save the file as UTF-8"
     ))

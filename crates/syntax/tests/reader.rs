@@ -190,6 +190,13 @@ fn runaways_and_unclosed_blocks_are_refused() {
             "pass the limit",
         ),
         (".zero 1<<40", "pass the limit"),
+        (
+            &format!(
+                ".macro m {}\n.endm",
+                String::from_iter((0..9999).map(|n| format!("p{n} ")))
+            ),
+            "limit of 1024 parameters",
+        ),
         ("a = b\nb = a\n.byte a", "nests more than"),
         (&format!(".byte {}", "(".repeat(9999)), "nests more than"),
         (".if 1", "no `.endif`"),

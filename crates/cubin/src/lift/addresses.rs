@@ -16,7 +16,7 @@ use crate::{Label, Tag};
 /// subroutines that have symbols.
 pub(super) fn trace(lifter: &mut Lifter, entries: &[usize], class: Class) {
     let mut jumps = Vec::new();
-    let (mut transfers, mut resumed, mut tabled) = (Vec::new(), FxHashSet::default(), Vec::new());
+    let (mut transfers, mut resumed, mut tabled) = (Vec::new(), Vec::new(), Vec::new());
     let mut announced = Vec::new();
     for at in std::mem::take(&mut lifter.branches) {
         let Some(&branch) = lifter.instruction(at) else {
@@ -46,7 +46,7 @@ pub(super) fn trace(lifter: &mut Lifter, entries: &[usize], class: Class) {
         }
         match lifter.label_branch(at) {
             Some(target) if matches!(mnemonic, "BRA" | "CALL" | "CAL") => jumps.push((at, target)),
-            Some(target) if trace::pushes_address(mnemonic) => drop(resumed.insert(target)),
+            Some(target) if trace::pushes_address(mnemonic) => resumed.push(target),
             Some(_) => {}
             None => lifter.pin(|| {
                 format!(
@@ -106,16 +106,17 @@ pub(super) fn trace(lifter: &mut Lifter, entries: &[usize], class: Class) {
     }
     let code = |at| instruction(&lifter.code, at);
     let mut paths = Paths::new(&code, lifter.code.len());
-    paths.starts.extend(entries);
-    paths.resumed = resumed;
+    entries.iter().for_each(|&at| paths.add_start(at));
+    resumed.into_iter().for_each(|at| paths.add_resumption(at));
+
     for &(from, to) in &jumps {
-        paths.jumps.entry(to).or_default().push(from);
+        paths.add_jump(from, to);
         // ptxas also uses `CALL` as a plain jump, to a place that has no symbol.
         if code(from).is_some_and(|call| call.mnemonic() == "CALL" && call.guard().is_none())
             && !entries.is_empty()
             && !tracer.entries.contains(&to)
         {
-            paths.starts.insert(from + 1);
+            paths.add_start(from + 1);
         }
     }
     tracer.undeclared_targets(&mut paths, &code, &transfers, lifter.code.len());
@@ -309,7 +310,7 @@ impl Tracer<'_> {
         }
         for at in (0..call)
             .rev()
-            .take_while(|&at| !paths.jumps.contains_key(&(at + 1)) && !follows_call(code, at + 1))
+            .take_while(|&at| !paths.is_jumped_to(at + 1) && !follows_call(code, at + 1))
         {
             if self
                 .take_number(code, at, |position| position == call + 1)

@@ -37,7 +37,7 @@ pub struct Lifter {
 }
 
 impl Lifter {
-    pub fn new(target: Target, bytes: &[u8], function: Function, mut code: Vec<Word>) -> Self {
+    pub fn new(target: Target, bytes: &[u8], mut function: Function, mut code: Vec<Word>) -> Self {
         let layout = Layout::of_code(target, bytes);
         let count = bytes.len() / layout.framing.word_size();
         code.clear();
@@ -63,7 +63,7 @@ impl Lifter {
             match word.as_ref().map(Role::of) {
                 Ok(Role::Branch(_) | Role::Indirect(_)) => branches.push(at),
                 Ok(Role::Exit | Role::Absolute) => special.push(at),
-                Ok(Role::Plain | Role::Constant(..)) => {}
+                Ok(Role::Plain | Role::Constant(..) | Role::Kill) => {}
                 Err(_) => {
                     _ = pinned.get_or_insert_with(|| {
                         format!("the word at {:#x} is not understood", layout.address(at))
@@ -71,13 +71,14 @@ impl Lifter {
                 }
             }
         }
+        function.labels.reserve(branches.len());
         let spare = layout.spare_bits(bytes);
         Lifter {
             target,
             layout,
             function,
             code,
-            references: Vec::new(),
+            references: Vec::with_capacity(branches.len()),
             branches,
             special,
             labels: vec![Label::START; count + 1],

@@ -144,7 +144,7 @@ impl Cubin<'_> {
                 let name = self
                     .unique_name(index)
                     .filter(|name| name.starts_with(b"$") && !label.skips_control_word);
-                label.symbol = name.map(Box::from);
+                label.texts_mut().symbol = name.map(Vec::from);
                 entries.extend(lifter.position(symbol.value as i64));
             }
         }
@@ -156,8 +156,8 @@ impl Cubin<'_> {
                 None => _ = lifter.anchor(*offset),
                 Some(comment) => {
                     if let Some(label) = lifter.label(*offset as i64) {
-                        lifter.function.labels[label.index()].comment =
-                            Some(comment.as_str().into());
+                        lifter.function.labels[label.index()].texts_mut().comment =
+                            Some(comment.clone());
                     }
                 }
             }

@@ -92,7 +92,7 @@ impl Tracer<'_> {
             };
             if let Some(positions) = table.iter().map(position).collect::<Option<Vec<_>>>() {
                 for &at in &positions {
-                    paths.jumps.entry(at).or_default().push(branch);
+                    paths.add_jump(branch, at);
                 }
                 self.found.undeclared.push((branch, positions));
                 self.targets.insert(branch, table.into());

@@ -55,9 +55,8 @@ fn anchors(editor: &Editor, unit: &Unit) -> Anchors {
         .zip(&unit.encoded.labels)
         .filter_map(|(name, offset)| {
             let symbol = name
-                .symbol
-                .as_ref()
-                .and_then(|symbol| symbols.get(&**symbol).copied());
+                .symbol()
+                .and_then(|symbol| symbols.get(symbol).copied());
             Some((
                 symbol.or(name.origin.filter(|_| same_code).map(u64::from))?,
                 u64::from((*offset)?),

@@ -311,15 +311,14 @@ impl<'a> ContainerReader<'a> {
             second_form,
             ..
         } = self;
-        let mut tables = FxHashMap::default();
-        for (index, table) in elf
-            .sections
-            .iter()
-            .enumerate()
-            .filter(|(_, table)| table.kind == consts::SHT_STRTAB)
-        {
-            tables.insert(index as u32, (Strings::new(table.bytes()), false));
-        }
+        // The string tables are taken out while the other sections are changed.
+        let is_table = |(_, table): &(u32, &mut Section)| table.kind == consts::SHT_STRTAB;
+        let given: Vec<_> = ((0..).zip(&mut elf.sections).filter(is_table))
+            .map(|(index, table)| (index, table.data.take().unwrap_or_default()))
+            .collect();
+        let mut tables: FxHashMap<_, _> = (given.iter())
+            .map(|(index, bytes)| (*index, (Strings::new(bytes), false)))
+            .collect();
         let mut offset =
             |table: u32, name: &[u8], hint: Option<u32>, user: &str| match tables.get_mut(&table) {
                 Some((strings, used)) => {
@@ -357,13 +356,19 @@ impl<'a> ContainerReader<'a> {
         let has_prototypes = elf
             .section_of_kind(section::PROTOTYPES)
             .is_some_and(|(_, section)| section.size > 0);
-        for (index, (mut strings, _)) in tables.into_iter().filter(|(_, (_, used))| *used) {
-            let table = &mut elf.sections[index as usize];
-            if table.bytes().is_empty() {
-                strings
-                    .bytes
-                    .resize(strings.bytes.len().max(table.size as usize), 0);
-            } else if has_prototypes && table.bytes().len() as u64 != table.size {
+        let mut grown: FxHashMap<_, _> = (tables.into_iter().filter(|(_, (_, used))| *used))
+            .map(|(index, (strings, _))| (index, strings.into_grown()))
+            .collect();
+        for (index, given) in given {
+            let (table, grown) = (&mut elf.sections[index as usize], grown.remove(&index));
+            let Some(mut grown) = grown else {
+                table.data = Some(given);
+                continue;
+            };
+            if given.is_empty() {
+                let bytes = grown.get_or_insert(vec![0]);
+                bytes.resize(bytes.len().max(table.size as usize), 0);
+            } else if has_prototypes && given.len() as u64 != table.size {
                 let error = Diagnostic::error(
                     extras[index as usize].directive,
                     "`.nv.prototype` holds offsets into the strings, so they cannot move",
@@ -371,7 +376,7 @@ impl<'a> ContainerReader<'a> {
                 return Err(error
                     .with_help("leave the strings as they were; a new name is added after them"));
             }
-            table.data = Some(strings.bytes.into());
+            table.data = Some(grown.map_or(given, Into::into));
         }
         for (index, extra) in extras.iter().enumerate() {
             if let Some(twin) = extra.same_as {

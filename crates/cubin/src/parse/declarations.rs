@@ -207,16 +207,18 @@ impl<'a> Draft<'a> {
         let origin = name
             .strip_prefix(".L_")
             .and_then(|digits| u32::from_str_radix(digits, 16).ok());
-        let symbol = name.starts_with('$').then(|| unescape_name(name).into());
-        let label = self.function.add_label(LabelName {
+        let mut label = LabelName {
             origin,
             skips_control_word: origin.is_some_and(|origin| {
                 self.layout.framing.group() > 0
                     && Layout::usual(self.target).follows_control_word(origin)
             }),
-            symbol,
-            comment: None,
-        });
+            texts: None,
+        };
+        if name.starts_with('$') {
+            label.texts_mut().symbol = Some(unescape_name(name).into());
+        }
+        let label = self.function.add_label(label);
         let (first, labels) = &mut self.labels;
         if labels.is_empty() {
             *first = id.index();

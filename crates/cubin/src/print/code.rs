@@ -4,7 +4,7 @@ use gpuasm_sass::{Framing, Instruction, OperandId, Target};
 use gpuasm_syntax::write_name;
 use rustc_hash::FxHashSet;
 
-use super::{push_comment, push_hex, push_named, put};
+use super::{push_comment, push_named, push_short_hex, put};
 use crate::demangle::demangle;
 use crate::format::attribute;
 use crate::format::relocation::{self, Half};
@@ -14,12 +14,6 @@ use crate::lift::{Lifted, Word};
 use crate::{Addend, Function, Label, Relocation, SymbolRef, Tag, trace};
 
 pub const BARE: &[u8] = b"\n  .bare  // a group with no scheduling bytes has no control word";
-
-/// Appends the hexadecimal digits of `value`, with no zeros before them.
-#[inline]
-fn push_short_hex(value: u32, out: &mut Vec<u8>) {
-    push_hex(value.into(), (value | 1).ilog2() as usize / 4 + 1, out);
-}
 
 /// Each element starts its own line, so that tags and comments can follow on that line.
 pub struct Printer<'f> {
@@ -57,7 +51,7 @@ impl<'f> Printer<'f> {
             symbols: function
                 .labels
                 .iter()
-                .filter_map(|label| label.symbol.as_deref())
+                .filter_map(|label| label.symbol())
                 .collect(),
             scratch: Vec::new(),
             lines,
@@ -67,7 +61,7 @@ impl<'f> Printer<'f> {
 
     pub fn label(&self, label: Label, out: &mut Vec<u8>) {
         let name = &self.function.labels[label.index()];
-        match (&name.symbol, name.origin) {
+        match (name.symbol(), name.origin) {
             _ if label == Label::START => write_name(&self.function.name, out),
             (Some(symbol), _) => write_name(symbol, out),
             (None, Some(origin)) => {
@@ -159,7 +153,7 @@ impl<'f> Printer<'f> {
     #[inline(never)]
     fn definition(&self, label: Label, out: &mut Vec<u8>) {
         let name = &self.function.labels[label.index()];
-        if let Some(symbol) = &name.symbol {
+        if let Some(symbol) = name.symbol() {
             out.push(b'\n');
             // A subroutine is called `$kernel$function`.
             if let Some(declaration) = symbol
@@ -174,7 +168,7 @@ impl<'f> Printer<'f> {
         out.push(b'\n');
         self.label(label, out);
         out.push(b':');
-        if let Some(comment) = &name.comment {
+        if let Some(comment) = name.comment() {
             out.extend(b"  ");
             push_comment(comment, out);
         }

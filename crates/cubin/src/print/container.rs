@@ -7,7 +7,7 @@ use gpuasm_syntax::{data, write_name, write_string};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::function::attribute_head;
-use super::{TEXT_AT_A_TIME, push_named, put};
+use super::{TEXT_AT_A_TIME, push_decimal, push_named, push_short_hex, put};
 use crate::file::COUNTS;
 use crate::format::attribute::{self, Format};
 use crate::format::strings::Strings;
@@ -64,7 +64,8 @@ pub fn write(cubin: &Cubin, out: &mut dyn Write) -> Result<(), Error> {
         if index == 0 && *section == Section::default() {
             continue;
         }
-        put!(text, "\n.section {index}, ");
+        push_decimal("\n.section ", index, text);
+        text.extend(b", ");
         write_name(&section.name, text);
         text.extend(b", ");
         push_named(section.kind, SECTION_KINDS, text);
@@ -77,7 +78,11 @@ pub fn write(cubin: &Cubin, out: &mut dyn Write) -> Result<(), Error> {
         ] {
             match value {
                 0 => {}
-                1..0x10000 => put!(text, ", {name}={value}"),
+                1..0x10000 => {
+                    text.extend(b", ");
+                    text.extend(name.as_bytes());
+                    push_decimal("=", value, text);
+                }
                 _ => field(name, value, text),
             }
         }
@@ -144,7 +149,10 @@ pub fn write(cubin: &Cubin, out: &mut dyn Write) -> Result<(), Error> {
 /// Appends `, name=value` unless the value is zero.
 fn field(name: &str, value: u64, text: &mut Vec<u8>) {
     if value != 0 {
-        put!(text, ", {name}={value:#x}");
+        text.extend(b", ");
+        text.extend(name.as_bytes());
+        text.extend(b"=0x");
+        push_short_hex(value, text);
     }
 }
 
@@ -222,14 +230,14 @@ fn supplied(cubin: &Cubin) -> FxHashSet<usize> {
 }
 
 /// How the assembler will find the offsets of names.
-struct Names {
+struct Names<'e> {
     /// The string tables that are just the names in order of use.
     derived: FxHashSet<usize>,
-    given: FxHashMap<usize, Strings>,
+    given: FxHashMap<usize, Strings<'e>>,
 }
 
-impl Names {
-    fn new(elf: &Elf, tables: &FxHashMap<usize, Vec<Symbol>>) -> Self {
+impl<'e> Names<'e> {
+    fn new(elf: &'e Elf, tables: &FxHashMap<usize, Vec<Symbol>>) -> Self {
         let mut names = Names {
             derived: FxHashSet::default(),
             given: FxHashMap::default(),
@@ -293,14 +301,15 @@ impl Names {
 }
 
 fn symbol(index: usize, symbol: &Symbol, table: &Section, names: &Names, text: &mut Vec<u8>) {
-    put!(text, "\n  .symbol {index}, ");
+    push_decimal("\n  .symbol ", index, text);
+    text.extend(b", ");
     write_name(symbol.name, text);
     text.extend(b", ");
     push_named(symbol.kind, SYMBOL_KINDS, text);
     text.extend(b", ");
     push_named(symbol.binding, SYMBOL_BINDINGS, text);
     if symbol.section != 0 {
-        put!(text, ", section={}", symbol.section);
+        push_decimal(", section=", symbol.section, text);
     }
     field("value", symbol.value, text);
     field("size", symbol.size, text);
@@ -327,9 +336,9 @@ fn attributes(cubin: &Cubin, section: usize, text: &mut Vec<u8>) -> Option<()> {
             Format::Words
                 if record.bytes.len() == 8 && stated.remove(&(record.id, record.first())) =>
             {
-                put!(text, ", {}", record.first())
+                push_decimal(", ", record.first(), text)
             }
-            Format::Words => words(&record.bytes).for_each(|word| put!(text, ", {word}")),
+            Format::Words => words(&record.bytes).for_each(|word| push_decimal(", ", word, text)),
             Format::Flag if record.first() == 0 => {}
             _ => put!(text, ", {:#x}", record.first()),
         }

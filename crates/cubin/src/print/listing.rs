@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use gpuasm_sass::Target;
 use rayon::prelude::*;
 
-use super::{BATCH, TEXT_AT_A_TIME, push_hex, put};
+use super::{TEXT_AT_A_TIME, push_hex, put};
 use crate::file::whole_instructions;
 use crate::format;
 use crate::layout::{Layout, first_word};
-use crate::{Cubin, Error};
+use crate::{Cubin, Error, threads};
 
 /// The column of the address.
 const ADDRESS_COLUMN: usize = 8;
@@ -27,12 +27,13 @@ impl Cubin<'_> {
             .iter()
             .map(|parts| self.code(target, parts))
             .collect::<Result<Vec<_>, _>>()?;
-        let listings: Vec<_> = match codes.iter().map(|code| code.len() as u64).sum::<u64>() {
-            ..BATCH => codes
+        let bytes = codes.iter().map(|code| code.len()).sum();
+        let listings: Vec<_> = match threads::are_worth_it(target.framing().count(bytes)) {
+            false => codes
                 .iter()
                 .map(|code| Listing::new(target, code))
                 .collect(),
-            _ => codes
+            true => codes
                 .par_iter()
                 .map(|code| Listing::new(target, code))
                 .collect(),

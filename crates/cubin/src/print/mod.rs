@@ -185,6 +185,19 @@ fn push_hex(value: u64, digits: usize, out: &mut Vec<u8>) {
     out.truncate(end);
 }
 
+/// Appends the hexadecimal digits of `value`, with no zeros before them.
+#[inline]
+fn push_short_hex(value: impl Into<u64>, out: &mut Vec<u8>) {
+    let value = value.into();
+    push_hex(value, (value | 1).ilog2() as usize / 4 + 1, out);
+}
+
+/// Appends `text` and then `value`. There are several for each section and symbol, too many to format.
+fn push_decimal(text: &str, value: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(text.as_bytes());
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
 /// Appends ` // text`, such that no text from a file can end the comment.
 fn push_comment(text: &str, out: &mut Vec<u8>) {
     out.extend(b"// ");

@@ -24,10 +24,30 @@ pub(crate) struct LabelName {
     pub origin: Option<u32>,
     /// Whether it names the first instruction of a group itself, and not its control word.
     pub skips_control_word: bool,
-    /// The symbol that follows it.
-    pub symbol: Option<Box<[u8]>>,
+    /// Few labels have any, and compiled code has so many labels that their size matters.
+    pub texts: Option<Box<LabelTexts>>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LabelTexts {
+    /// The symbol that follows the label.
+    pub symbol: Option<Vec<u8>>,
     /// The line of source code that starts there.
-    pub comment: Option<Box<str>>,
+    pub comment: Option<String>,
+}
+
+impl LabelName {
+    pub fn symbol(&self) -> Option<&[u8]> {
+        self.texts.as_ref()?.symbol.as_deref()
+    }
+
+    pub fn comment(&self) -> Option<&str> {
+        self.texts.as_ref()?.comment.as_deref()
+    }
+
+    pub fn texts_mut(&mut self) -> &mut LabelTexts {
+        self.texts.get_or_insert_default()
+    }
 }
 
 /// One element of a function's code.

@@ -251,7 +251,7 @@ pub(super) fn visit(
 }
 
 fn is_serial(input: &Input) -> bool {
-    hsaco::is_code_object(input.bytes()) || rayon::current_num_threads() == 1
+    hsaco::is_code_object(input.bytes()) || !ordered::can_share()
 }
 
 /// What `work` makes of each selected code object, in parallel.
@@ -335,21 +335,19 @@ mod tests {
     fn threads_keep_the_order_and_each_object_its_own_name() {
         let bytes = bundle(&objects(), 1 << 14);
         let (input, all) = (Input::new("all", &bytes), Selection::default());
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build();
-        pool.unwrap().install(|| {
-            let findings = crate::check(&input, &CheckOptions::default())
-                .unwrap()
-                .findings;
-            let kernels = findings.into_iter().filter_map(|finding| finding.kernel);
-            assert!(kernels.eq((0..20).map(|number| format!("scale{number}"))));
-            let names = Mutex::new(std::collections::BTreeSet::new());
-            crate::extract(&input, &all, &|name, _| {
-                names.lock().unwrap().insert(name.to_owned());
-                Ok(())
-            })
-            .unwrap();
-            assert_eq!(names.into_inner().unwrap().len(), 20);
-        });
+
+        let findings = crate::check(&input, &CheckOptions::default())
+            .unwrap()
+            .findings;
+        let kernels = findings.into_iter().filter_map(|finding| finding.kernel);
+        assert!(kernels.eq((0..20).map(|number| format!("scale{number}"))));
+        let names = Mutex::new(std::collections::BTreeSet::new());
+        crate::extract(&input, &all, &|name, _| {
+            names.lock().unwrap().insert(name.to_owned());
+            Ok(())
+        })
+        .unwrap();
+        assert_eq!(names.into_inner().unwrap().len(), 20);
     }
 
     #[test]

@@ -99,36 +99,12 @@ fn write_cubins(
 ) -> Result<()> {
     // A single cubin is written as if it had been extracted.
     let is_wrapped = cubins.len() > 1 && !options.listing;
-    let write = |item: &Chosen, content: &[u8]| {
-        let mut text = Vec::new();
-        if item.is_ptx() && is_wrapped {
-            fatbin_text::write_image(library, item.entry, item.image, content, &mut text)?;
-            return Ok(text);
-        } else if item.is_ptx() {
-            return Ok(content.to_vec());
-        }
-        if options.listing {
-            write_listing_heading(item, &mut text)?;
-        } else if is_wrapped {
-            fatbin_text::write_image_line("sass", item.entry, item.image, content, &mut text)?;
-        }
-        write_cubin(
-            &library.cubin(item, content)?,
-            &item.kernels,
-            options,
-            &mut text,
-        )
-        .map_err(|cause| library.error_in(item.image, cause))?;
-        if is_wrapped {
-            text.extend(fatbin_text::END_IMAGE);
-        }
-        Ok(text)
-    };
-    let mut last = None;
-    library.visit(cubins, write, |item, text| {
-        let member = |index: usize| library.container.fatbins[index].member.as_ref();
+    library.write_each(cubins, out, |index, content, out| {
+        let (item, fatbins) = (&cubins[index], &library.container.fatbins);
+        let last = index.checked_sub(1).map(|last| cubins[last].fatbin);
+        let member = |index: usize| fatbins[index].member.as_ref();
         if is_wrapped && last != Some(item.fatbin) {
-            fatbin_text::write_fatbin_line(&library.container.fatbins[item.fatbin], out)?;
+            fatbin_text::write_fatbin_line(&fatbins[item.fatbin], out)?;
         } else if let Some(name) = member(item.fatbin)
             .filter(|&name| options.listing && last.and_then(member) != Some(name))
         {
@@ -139,13 +115,28 @@ fn write_cubins(
                 name.escape_debug()
             )?;
         }
-        last = Some(item.fatbin);
-        Ok(out.write_all(&text)?)
+        if item.is_ptx() && is_wrapped {
+            return fatbin_text::write_image(library, item.entry, item.image, content, out);
+        } else if item.is_ptx() {
+            return Ok(out.write_all(content)?);
+        }
+        let cubin = library.cubin(item, content)?;
+        if options.listing {
+            write_listing_heading(item, out)?;
+        } else if is_wrapped {
+            fatbin_text::write_image_line("sass", item.entry, item.image, content, out)?;
+        }
+        write_cubin(&cubin, &item.kernels, options, out)
+            .map_err(|cause| library.error_in(item.image, cause))?;
+        if is_wrapped {
+            out.write_all(fatbin_text::END_IMAGE)?;
+        }
+        Ok(())
     })
 }
 
 /// What cuobjdump prints before each cubin of a fatbin.
-fn write_listing_heading(item: &Chosen, out: &mut Vec<u8>) -> Result<()> {
+fn write_listing_heading(item: &Chosen, out: &mut dyn Write) -> Result<()> {
     let attributes = &item.image.attributes;
     debug_assert_eq!(attributes.kind, Kind::Cubin);
     let has = |flag: u64| attributes.flags & flag != 0;

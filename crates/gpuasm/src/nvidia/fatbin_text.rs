@@ -108,17 +108,17 @@ pub(super) fn write_image(
 ) -> Result<()> {
     let (mut text, failed) = (Vec::new(), |cause| library.error_in(image, cause));
     if image.attributes.kind == Kind::Ptx {
-        write_image_line("ptx", entry, image, content, &mut text)?;
+        write_image_line("ptx", entry, image, content, out)?;
         for line in content.split_inclusive(|&byte| byte == b'\n') {
             text.extend(b"  .ascii ");
             write_string(line, &mut text);
             text.push(b'\n');
         }
     } else if let Some(cubin) = readable(image, content).map_err(failed)? {
-        write_image_line("sass", entry, image, content, &mut text)?;
-        cubin.write_source(&[], &mut text).map_err(failed)?;
+        write_image_line("sass", entry, image, content, out)?;
+        cubin.write_source(&[], out).map_err(failed)?;
     } else {
-        write_image_line("cubin", entry, image, content, &mut text)?;
+        write_image_line("cubin", entry, image, content, out)?;
         data::write(content, &mut text);
     }
     text.extend(END_IMAGE);
@@ -131,9 +131,9 @@ pub(super) fn write_image_line(
     entry: &Entry,
     image: &Image,
     content: &[u8],
-    out: &mut Vec<u8>,
+    sink: &mut dyn Write,
 ) -> Result<()> {
-    let attributes = &image.attributes;
+    let (attributes, out) = (&image.attributes, &mut Vec::new());
     write!(out, "\n.image {form}, arch={}", attributes.arch)?;
     let usual = match attributes.kind {
         Kind::Cubin => {
@@ -173,7 +173,7 @@ pub(super) fn write_image_line(
         }
     }
     out.push(b'\n');
-    Ok(())
+    Ok(sink.write_all(out)?)
 }
 
 fn write_packed(entry: &Entry, images: usize, out: &mut dyn Write) -> Result<()> {

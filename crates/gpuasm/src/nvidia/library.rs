@@ -1,14 +1,18 @@
 //! Choosing images in a fatbin or host file, and going over them in parallel in little memory.
 
+use std::io::Write;
+use std::ops::Range;
+
 use gpuasm_cubin::Cubin;
 use gpuasm_fatbin::{Arch, Container, Entry, Image, Kind, Variant};
-use rayon::prelude::*;
 
 use crate::info::distinct_targets;
-use crate::{Error, Input, Result, Selection};
+use crate::{Error, Input, Result, Selection, ordered};
 
-/// How many bytes of images each thread has in hand before their results are passed on.
-const BATCH_BYTES: u64 = 4 << 20;
+/// A thread takes images until it has so many bytes of them.
+const BATCH_BYTES: u64 = 1 << 20;
+/// The pages of the file are given back each time so much of it has been read.
+const RELEASE_BYTES: u64 = 4 << 20;
 
 /// A fatbin, or a host file with fatbins in it.
 pub(super) struct Library<'i> {
@@ -32,6 +36,10 @@ impl Chosen<'_> {
         self.image.attributes.arch
     }
 
+    fn shares_entry(&self, other: &Self) -> bool {
+        std::ptr::eq(self.entry, other.entry)
+    }
+
     pub fn is_cubin(&self) -> bool {
         self.image.attributes.kind == Kind::Cubin
     }
@@ -51,7 +59,7 @@ impl<'i> Library<'i> {
         let mut unreleased = 0;
         let container = Container::parse_with(input.bytes(), |entry| {
             unreleased += entry.len() as u64;
-            if unreleased > BATCH_BYTES {
+            if unreleased > RELEASE_BYTES {
                 unreleased = 0;
                 input.release_pages();
             }
@@ -151,57 +159,88 @@ impl<'i> Library<'i> {
         work: impl Fn(&Chosen<'l>, &[u8]) -> Result<T> + Sync,
         mut take: impl FnMut(&Chosen<'l>, T) -> Result<()>,
     ) -> Result<()> {
-        let work_on_entry = |items: &&[Chosen<'l>]| -> Result<Vec<T>> {
-            let unpacked = items[0]
-                .entry
-                .unpack()
-                .map_err(|cause| self.input.error(cause))?;
-            let content = |item: &Chosen| {
-                unpacked
-                    .content(item.image)
-                    .map_err(|cause| self.input.error(cause))
-            };
-            items
-                .iter()
-                .map(|item| work(item, content(item)?))
-                .collect()
+        let work_on = |batch| {
+            let mut results = Vec::new();
+            self.unpack(chosen, batch, |index, content| {
+                work(&chosen[index], content).map(|result| results.push((index, result)))
+            })?;
+            Ok(results)
         };
-        // The size that a damaged header claims is refused when the entry is unpacked.
-        let size = |items: &&[Chosen]| items[0].entry.unpacked_size().min(u32::MAX.into());
-        let entries: Vec<_> = chosen
-            .chunk_by(|a, b| std::ptr::eq(a.entry, b.entry))
-            .collect();
-        let total = entries.iter().map(size).sum();
-        let budget = BATCH_BYTES * rayon::current_num_threads() as u64;
+        let mut take = |results: Vec<(usize, T)>| {
+            (results.into_iter()).try_for_each(|(index, result)| take(&chosen[index], result))
+        };
+        self.in_batches(chosen, |batches, is_parallel| match is_parallel {
+            true => ordered::run(batches, |batch, _| work_on(batch), take),
+            false => batches.map(work_on).try_for_each(|results| take(results?)),
+        })
+    }
 
-        let mut done = 0;
-        let mut rest = &entries[..];
-        let mut run = || {
-            while !rest.is_empty() {
-                let (mut count, goal) = (0, done + budget);
-                while count < rest.len() && done < goal {
-                    done += size(&rest[count]);
-                    count += 1;
+    /// Has `write` write about each image in parallel, given its index and its content, and passes
+    /// that on in order.
+    pub fn write_each(
+        &self,
+        chosen: &[Chosen],
+        out: &mut dyn Write,
+        write: impl Fn(usize, &[u8], &mut dyn Write) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let write = |batch, out: &mut dyn Write| {
+            self.unpack(chosen, batch, |index, content| write(index, content, out))
+        };
+        self.in_batches(chosen, |mut batches, is_parallel| match is_parallel {
+            true => ordered::write(batches, out, write),
+            false => (&mut batches).try_for_each(|batch| write(batch, out)),
+        })
+    }
+
+    /// Gives `run` the indexes of `chosen` in batches of whole entries, and says whether threads are
+    /// worth starting. As batches are taken, progress is reported and pages are given back.
+    fn in_batches(
+        &self,
+        chosen: &[Chosen],
+        run: impl FnOnce(&mut (dyn Iterator<Item = Range<usize>> + Send), bool) -> Result<()>,
+    ) -> Result<()> {
+        let (mut batches, mut total) = (Vec::<(Range<usize>, u64)>::new(), 0);
+        for items in chosen.chunk_by(Chosen::shares_entry) {
+            match batches.last_mut() {
+                Some((batch, before)) if total - *before < BATCH_BYTES => batch.end += items.len(),
+                last => {
+                    let start = last.map_or(0, |(batch, _)| batch.end);
+                    batches.push((start..start + items.len(), total));
                 }
-                let (batch, later) = rest.split_at(count);
-                rest = later;
-                let results: Vec<_> = batch
-                    .par_iter()
-                    .with_max_len(1)
-                    .map(work_on_entry)
-                    .collect();
+            }
+            // The size that a damaged header claims is refused when the entry is unpacked.
+            total += items[0].entry.unpacked_size().min(u32::MAX.into());
+        }
+        let is_parallel = batches.len() > 1 && ordered::can_share();
+        let mut released = 0;
+        let mut batches = batches.into_iter().map(|(batch, done)| {
+            if done - released > RELEASE_BYTES {
+                released = done;
                 self.input.release_pages();
-                for (items, results) in batch.iter().zip(results) {
-                    items
-                        .iter()
-                        .zip(results?)
-                        .try_for_each(|(item, result)| take(item, result))?;
-                }
                 self.input.report_progress(done, total);
             }
-            Ok(())
-        };
-        run().inspect_err(|_| self.input.report_progress(total, total))
+            batch
+        });
+        let outcome = run(&mut batches, is_parallel);
+        self.input.report_progress(total, total);
+        outcome
+    }
+
+    /// Gives `work` the index and the content of each image of a batch.
+    fn unpack(
+        &self,
+        chosen: &[Chosen],
+        batch: Range<usize>,
+        mut work: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (failed, mut indexes) = (|cause| self.input.error(cause), batch.clone());
+        for items in chosen[batch].chunk_by(Chosen::shares_entry) {
+            let unpacked = items[0].entry.unpack().map_err(failed)?;
+            for (item, index) in items.iter().zip(&mut indexes) {
+                work(index, unpacked.content(item.image).map_err(failed)?)?;
+            }
+        }
+        Ok(())
     }
 
     /// Reads the content of a chosen image as a cubin.
@@ -271,4 +310,62 @@ pub(super) fn matching_archs(input: &Input, name: &str, present: &[Arch]) -> Res
         }
     }
     Err(input.no_code_for(name, present))
+}
+
+#[cfg(test)]
+mod tests {
+    use rayon::prelude::*;
+
+    use crate::{AssembleOptions, CheckOptions, Compression, DisassembleOptions, Format, Input};
+
+    /// Cubins that are each a batch, with two kernels that run off their end.
+    fn fatbin() -> Vec<u8> {
+        let source = |number| {
+            let kernels = ["a", "b"].map(|name| format!(".kernel {name}{number}\nNOP\n.end\n"));
+            let (kernels, size) = (kernels.concat(), super::BATCH_BYTES);
+            format!(".target sm_90\n{kernels}.variable v, global\n.zero {size}\n.end")
+        };
+        let sources = Vec::from_iter((0..4).map(source));
+        let inputs = Vec::from_iter(sources.iter().map(|text| Input::new("k.sass", text)));
+        let options = AssembleOptions {
+            format: Format::Fatbin,
+            compression: Compression::None,
+            ..AssembleOptions::default()
+        };
+        crate::assemble(&inputs, &options).unwrap().bytes
+    }
+
+    #[test]
+    fn threads_keep_the_order_and_a_busy_pool_can_call() {
+        let bytes = fatbin();
+        let input = Input::new("all", &bytes);
+        let names = || (0..4).flat_map(|number| [format!("a{number}"), format!("b{number}")]);
+        let run = || {
+            let options = DisassembleOptions {
+                listing: true,
+                ..DisassembleOptions::default()
+            };
+            let mut text = Vec::new();
+            crate::disassemble(&input, &options, &mut text).unwrap();
+            let text = String::from_utf8(text).unwrap();
+            let listed = text
+                .lines()
+                .filter_map(|line| line.split("Function : ").nth(1));
+            assert!(listed.eq(names()), "{text}");
+            let findings = crate::check(&input, &CheckOptions::default())
+                .unwrap()
+                .findings;
+            assert!(
+                findings
+                    .into_iter()
+                    .filter_map(|finding| finding.kernel)
+                    .eq(names())
+            );
+        };
+        run();
+        (0..2 * rayon::current_num_threads())
+            .into_par_iter()
+            .with_max_len(1)
+            .for_each(|_| run());
+    }
 }

@@ -6,7 +6,6 @@ use gpuasm_cubin::Cubin;
 use gpuasm_sass::syntax::{self, Operand, Paired, Statement};
 use gpuasm_sass::{File, Instruction, Register, Target};
 
-use super::library::Chosen;
 use super::{Binary, cubin_error, known_cubins, target_named};
 
 use crate::tree::{Node, Tree, Value};
@@ -143,11 +142,10 @@ pub(super) fn write(
         }
     };
     let (known, left_out) = known_cubins(&library, selection)?;
-    // The JSON is sixty times the code, too much to hold until its turn comes.
-    let unpack = |_: &Chosen, content: &[u8]| Ok(content.to_vec());
-    library.visit(&known, unpack, |item, content| {
+    library.write_each(&known, out, |index, content, out| {
+        let item = &known[index];
         let place = format!("{}: ", library.file_name(item));
-        write_cubin(&library.cubin(item, &content)?, &item.kernels, &place, out)
+        write_cubin(&library.cubin(item, content)?, &item.kernels, &place, out)
     })?;
     Ok(Vec::from_iter(left_out))
 }

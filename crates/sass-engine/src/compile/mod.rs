@@ -79,7 +79,10 @@ impl Compiler {
         }
         candidates.sort_unstable();
         let first_candidates = starts(dispatch.width(), &candidates, |&(value, _)| value);
-        let candidates: Vec<u32> = candidates.iter().map(|&(_, reading)| reading).collect();
+        let candidates: Vec<u32> = candidates
+            .iter()
+            .flat_map(|&(_, reading)| [reading, ids[reading as usize]])
+            .collect();
         let buckets = starts(BUCKET_BITS, &variants, |variant| {
             variant.signature >> (64 - BUCKET_BITS)
         });
@@ -208,11 +211,14 @@ impl Compiler {
                 _ => is_intricate = true,
             }
         }
+        let no_word = Pattern { mask: 0, value: 1 };
+        let (&excluded, forbidden) = forbidden.split_first().unwrap_or((&no_word, &[]));
         let compiled = tables::Form {
             fixed,
             required,
             is_intricate: is_intricate.into(),
-            forbidden: self.store(&forbidden, |arrays| &mut arrays.patterns),
+            excluded,
+            forbidden: self.store(forbidden, |arrays| &mut arrays.patterns),
             hidden: Pattern::of(form.default, form.hidden(layout)),
             items: self.store(&items, |arrays| &mut arrays.ids),
             steps: self.store(&steps, |arrays| &mut arrays.steps),

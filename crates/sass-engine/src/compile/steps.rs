@@ -111,8 +111,8 @@ impl Compiler {
         let step = Step {
             first: self.store(&entries, |arrays| &mut arrays.entries).start,
             mask: (1 << width) - 1,
-            low: low as u8,
-            kind: step::TABLE,
+            low: low as u8 / 8,
+            kind: low as u8 % 8,
         };
         self.tables_of_steps.insert(ids.to_vec(), step);
         step

@@ -6,10 +6,10 @@ mod words;
 
 use std::ops::Range;
 
-use self::values::{explain_value, hex};
+use self::values::explain_value;
 use crate::control;
 use crate::encode::{Fault, Matcher, Observer};
-use crate::operand::ParseError;
+use crate::operand::{Hex, ParseError};
 use crate::tables::{Form, InstructionSet, Item, Variant, kind};
 use crate::token::{Class, Token, key};
 
@@ -133,7 +133,7 @@ impl<'a> InstructionSet<'a> {
                 .filter(|item| item.mask & involved != 0)
         };
         let spell = |item: &Item, word| match item.kind {
-            kind::NUMBER => hex(item.number(word).into()),
+            kind::NUMBER => Hex(item.number(word).into()).to_string(),
             _ => tables
                 .spelling(item, item.field.get(word))
                 .trim_matches([',', ' '])

@@ -5,17 +5,9 @@ use std::ops::Range;
 use crate::description::Style;
 use crate::encode::{Fault, field_range, origin};
 use crate::float::{Format, Unfit};
-use crate::operand::{ParseError, Register};
+use crate::operand::{Hex, ParseError, Register};
 use crate::tables::{InstructionSet, Item, kind};
 use crate::token::Token;
-
-pub(super) fn hex(value: i128) -> String {
-    format!(
-        "{}{:#x}",
-        if value < 0 { "-" } else { "" },
-        value.unsigned_abs()
-    )
-}
 
 impl InstructionSet<'_> {
     /// Why the register operand `item` cannot start where it does.
@@ -128,7 +120,7 @@ pub(super) fn explain_value(
             if (least..=greatest).contains(&token.value()) {
                 let nearest = origin + ((token.value() - origin) >> item.shift << item.shift);
                 error(&format!("is not a multiple of {}", 1u64 << item.shift))
-                    .help(format!("the nearest that fits is {}", hex(nearest)))
+                    .help(format!("the nearest that fits is {}", Hex(nearest)))
             } else {
                 let what = if item.style() == Style::Branch {
                     "reaches"
@@ -137,8 +129,8 @@ pub(super) fn explain_value(
                 };
                 error("is out of range").help(format!(
                     "this operand {what} {} to {}",
-                    hex(least),
-                    hex(greatest)
+                    Hex(least),
+                    Hex(greatest)
                 ))
             }
         }

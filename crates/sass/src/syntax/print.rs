@@ -2,6 +2,8 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use gpuasm_sass_engine::operand::Hex;
+
 use super::{Operand, Paired, Statement, Value};
 use crate::File;
 
@@ -101,12 +103,7 @@ impl Display for Value {
         match self {
             Self::Register(register) => register.fmt(f),
             Self::Special(text) | Self::Keyword(text) | Self::Float(text) => f.write_str(text),
-            Self::Integer(value) => write!(
-                f,
-                "{}{:#x}",
-                if *value < 0 { "-" } else { "" },
-                value.unsigned_abs()
-            ),
+            Self::Integer(value) => Hex(*value).fmt(f),
             Self::Label(text) => write!(f, "`({text})"),
             Self::Constant { bank, terms } => {
                 write!(

@@ -55,10 +55,12 @@ impl<'a> Reader<'a> {
         };
         self.scratch.clear();
         self.scratch.append(called.body, &substitution);
+        let cost = size_of_val(&*values) as u64;
         self.macro_calls += 1;
         self.macros
             .entry(name)
             .and_modify(|called| called.calls += 1);
+        self.charge(name, 0, cost)?;
         self.enter_scratch(name)
     }
 
