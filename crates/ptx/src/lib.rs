@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | write a module | [`ModuleBuilder`], or the types in [`ir`] |
 //! | read one | [`parse`], or [`check`] to validate it too |
-//! | read a very large one | [`parse_each`] or [`format`](fn@format) |
+//! | read a very large one | [`parse_each`], [`validate`] or [`format`](fn@format) |
 //! | print any node | `Display` |
 //! | ask what an instruction allows | [`description`] |
 //!
@@ -24,7 +24,7 @@ mod scopes;
 pub use builder::{FunctionBuilder, ModuleBuilder, Operands, Register};
 pub use gpuasm_syntax::{Error, Report};
 
-use gpuasm_syntax::Sources;
+use gpuasm_syntax::{Diagnostic, Sources};
 use ir::{Item, Module};
 
 /// Reads a module, comments included. `name` is the file that errors point to.
@@ -32,7 +32,8 @@ use ir::{Item, Module};
 /// # Errors
 /// Lists each mistake of syntax, and each instruction or modifier that does not exist.
 pub fn parse(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
-    read(name, text.as_ref(), false, &mut keep)
+    let mut keep = |module: &mut Module, item| module.items.push(item);
+    read(name, text.as_ref(), |text| parse::module(text, &mut keep))
 }
 
 /// Reads a module and validates it.
@@ -40,7 +41,15 @@ pub fn parse(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
 /// # Errors
 /// Lists everything for which ptxas would refuse the text, in the order of the lines.
 pub fn check(name: &str, text: impl AsRef<[u8]>) -> Result<Module, Error> {
-    read(name, text.as_ref(), true, &mut keep)
+    read(name, text.as_ref(), |text| check::module(text, true))
+}
+
+/// Gives the verdict of [`check`], with the code of one function in memory at a time.
+///
+/// # Errors
+/// As for [`check`].
+pub fn validate(name: &str, text: impl AsRef<[u8]>) -> Result<(), Error> {
+    read(name, text.as_ref(), |text| check::module(text, false)).map(drop)
 }
 
 /// Reads a module in the memory of one function: each item goes to `take`, and none into the result.
@@ -52,7 +61,9 @@ pub fn parse_each(
     text: impl AsRef<[u8]>,
     mut take: impl FnMut(Item),
 ) -> Result<Module, Error> {
-    read(name, text.as_ref(), false, &mut |_, item| take(item))
+    read(name, text.as_ref(), |text| {
+        parse::module(text, &mut |_, item| take(item))
+    })
 }
 
 /// The text that [`parse`]'s module displays as, made one function at a time.
@@ -62,7 +73,7 @@ pub fn parse_each(
 pub fn format(name: &str, text: impl AsRef<[u8]>) -> Result<String, Error> {
     let mut printer = print::ItemPrinter::default();
     let mut print = |header: &mut Module, item| printer.item(header, &item);
-    let header = read(name, text.as_ref(), false, &mut print)?;
+    let header = read(name, text.as_ref(), |text| parse::module(text, &mut print))?;
     Ok(printer.finish(&header))
 }
 
@@ -71,22 +82,13 @@ pub fn version_of(text: &str) -> Option<ir::Version> {
     parse::version(text)
 }
 
-fn keep(module: &mut Module, item: Item) {
-    module.items.push(item);
-}
-
 fn read(
     name: &str,
     bytes: &[u8],
-    validate: bool,
-    take: &mut dyn FnMut(&mut Module, Item),
+    reader: impl FnOnce(&str) -> (Option<Module>, Vec<Diagnostic>),
 ) -> Result<Module, Error> {
     let sources = Sources::new();
-    let text = sources.add(name, bytes)?;
-    let (module, mut errors) = parse::module(text, take);
-    if let Some(module) = module.as_ref().filter(|_| validate) {
-        check::module(text, module, &mut errors);
-    }
+    let (module, errors) = reader(sources.add(name, bytes)?);
     match module {
         Some(module) if errors.is_empty() => Ok(module),
         _ => {
@@ -104,7 +106,7 @@ impl Module {
     /// # Errors
     /// As for [`check`].
     pub fn validate(&self) -> Result<(), Error> {
-        check("<module>", self.to_string()).map(drop)
+        validate("<module>", self.to_string())
     }
 }
 

@@ -6,6 +6,8 @@ use rustc_hash::FxHashMap;
 pub(crate) struct Scopes<'a, T> {
     /// Outermost first; never empty.
     frames: Vec<Frame<'a, T>>,
+    /// The scopes around them, which outlive their names.
+    outer: Option<&'a Self>,
 }
 
 struct Frame<'a, T> {
@@ -36,10 +38,20 @@ impl<T: Copy> Frame<'_, T> {
 }
 
 impl<'a, T: Copy> Scopes<'a, T> {
-    pub fn new() -> Self {
-        let mut scopes = Self { frames: Vec::new() };
+    /// One empty scope, perhaps inside others.
+    pub fn new(outer: Option<&'a Self>) -> Self {
+        let mut scopes = Self {
+            frames: Vec::new(),
+            outer,
+        };
         scopes.open();
         scopes
+    }
+
+    /// Innermost first.
+    fn all_frames(&self) -> impl Iterator<Item = &Frame<'a, T>> {
+        let chain = std::iter::successors(Some(self), |scopes| scopes.outer);
+        chain.flat_map(|scopes| scopes.frames.iter().rev())
     }
 
     pub fn open(&mut self) {
@@ -84,25 +96,20 @@ impl<'a, T: Copy> Scopes<'a, T> {
 
     pub fn get(&self, name: &str) -> Option<T> {
         let numbered = split_number(name);
-        self.frames
-            .iter()
-            .rev()
+        self.all_frames()
             .find_map(|frame| frame.get(name, numbered))
     }
 
     /// The N of the innermost `stem<N>`, and what it stands for.
     pub fn range(&self, stem: &str) -> Option<(u32, T)> {
-        self.frames
-            .iter()
-            .rev()
+        self.all_frames()
             .find_map(|frame| frame.ranges.get(stem).copied())
     }
 
     /// Every visible name that is declared by itself, sorted.
     pub fn names(&self) -> Vec<&'a str> {
         let mut names: Vec<_> = self
-            .frames
-            .iter()
+            .all_frames()
             .flat_map(|frame| frame.names.keys())
             .copied()
             .collect();

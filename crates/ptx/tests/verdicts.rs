@@ -6,7 +6,13 @@ mod cases;
 fn verdicts_are_those_of_ptxas() {
     let mut wrong = Vec::new();
     for case in cases::all() {
-        match (gpuasm_ptx::check("case.ptx", &case.text), case.refusal) {
+        let checked = gpuasm_ptx::check("case.ptx", &case.text);
+        let verdict = gpuasm_ptx::validate("case.ptx", &case.text).err();
+        assert_eq!(
+            verdict.map(|error| error.to_string()),
+            checked.as_ref().err().map(ToString::to_string)
+        );
+        match (checked, case.refusal) {
             (Ok(module), None) => assert_eq!(
                 module.to_string().parse().ok(),
                 Some(module),

@@ -34,7 +34,7 @@ pub(crate) fn format(input: &Input, out: &mut dyn Write) -> Result<()> {
 
 /// What ptxas would refuse in the module.
 pub(crate) fn check(input: &Input) -> Vec<Report> {
-    gpuasm_ptx::check(input.name(), text(input.bytes()))
+    gpuasm_ptx::validate(input.name(), text(input.bytes()))
         .err()
         .map_or(Vec::new(), |error| error.reports)
 }

@@ -41,7 +41,7 @@ pub(crate) fn compile(input: &Input, options: &AssembleOptions) -> Result<Output
     };
     let said = String::from_utf8_lossy(&ran.stderr).replace(SCRATCH_NAME, input.name());
     if !ran.status.success() {
-        gpuasm_ptx::check(input.name(), text)?;
+        gpuasm_ptx::validate(input.name(), text)?;
         return Err(input.error(format_args!(
             "ptxas failed ({})\n{}",
             ran.status,

@@ -1,5 +1,7 @@
 //! Functions, their directives and their scopes.
 
+use std::mem;
+
 use gpuasm_syntax::Result;
 
 use super::{Checker, Role, Symbol};
@@ -7,9 +9,11 @@ use crate::ir::{
     Argument, Declaration, Directive, DirectiveKind, Function, Label, Linkage, Name, Position,
     Signature, Statement, Target, Version,
 };
+use crate::scopes::Scopes;
 
 impl<'a> Checker<'a> {
-    pub(super) fn function(&mut self, function: &'a Function) {
+    /// Nothing of `body` is kept.
+    pub(super) fn function(&mut self, function: &'a Function, body: Option<&[Statement]>) {
         let Function {
             name, signature, ..
         } = function;
@@ -24,13 +28,18 @@ impl<'a> Checker<'a> {
             None => Ok(()),
         };
         self.report(result);
-        self.scopes.open();
-        self.signature(signature, function.is_entry);
-        if let Some(body) = &function.body {
-            (self.function, self.cta_group) = (Some(function), None);
-            self.statements(body);
-        }
-        self.scopes.close();
+        let mut inside = Checker {
+            errors: mem::take(&mut self.errors),
+            scopes: Scopes::new(Some(&self.scopes)),
+            mnemonics: mem::take(&mut self.mnemonics),
+            files: Default::default(),
+            function: Some(function),
+            cta_group: None,
+            ..*self
+        };
+        inside.signature(signature, function.is_entry);
+        inside.statements(body.unwrap_or_default());
+        (self.errors, self.mnemonics) = (inside.errors, inside.mnemonics);
     }
 
     fn redeclaration(&self, function: &Function, earlier: Symbol) -> Result<()> {
@@ -203,7 +212,7 @@ impl<'a> Checker<'a> {
                     self.report(result);
                 }
                 Statement::Declaration(declaration) => self.declaration(declaration, Role::Local),
-                Statement::Function(function) => self.function(function),
+                Statement::Function(function) => self.function(function, None),
                 Statement::Block(inner) => {
                     self.scopes.open();
                     self.statements(inner);

@@ -89,7 +89,8 @@ impl<'a> Checker<'a> {
             ref modifiers,
             ..
         } = *instruction;
-        if let Some(known) = self.mnemonics.get(&(opcode, &modifiers[..])) {
+        let spelling = (opcode, Modifiers::from_slice(modifiers));
+        if let Some(known) = self.mnemonics.get(&spelling) {
             return Ok(known.clone());
         }
         let (version, target) = (self.module.version, self.module.target);
@@ -108,8 +109,7 @@ impl<'a> Checker<'a> {
             .filter(|gate| self.is_closed(gate))
             .collect();
         let candidates = Rc::new(Candidates { forms, closed });
-        self.mnemonics
-            .insert((opcode, modifiers), candidates.clone());
+        self.mnemonics.insert(spelling, candidates.clone());
         Ok(candidates)
     }
 

@@ -9,6 +9,8 @@ mod modifiers;
 mod operands;
 mod values;
 
+use std::cell::OnceCell;
+use std::mem;
 use std::rc::Rc;
 
 use gpuasm_syntax::Diagnostic;
@@ -17,25 +19,43 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::description::TargetSet;
 use crate::ir::{
-    Declaration, Function, Item, Modifier, Module, Name, Opcode, Position, SectionLine,
+    Declaration, Function, Item, Modifier, Modifiers, Module, Name, Opcode, Position, SectionLine,
     SectionValue, Signature, SpecialRegister, Target, TargetOption, Type, Variable, Version,
 };
-use crate::parse::Cursor;
+use crate::parse::{self, Cursor};
 use crate::scopes::{Scopes, split_number};
 
-/// Adds to `errors` what is wrong with `module`, which was parsed from `text`.
-pub(crate) fn module(text: &str, module: &Module, errors: &mut Vec<Diagnostic>) {
-    let mut checker = Checker {
-        text,
-        module,
-        errors,
-        scopes: Scopes::new(),
-        mnemonics: FxHashMap::default(),
-        function: None,
-        cta_group: None,
+/// Reads a module as [`parse::module`] does, and checks each item as it comes. Unless the module
+/// `is_wanted`, the body of each function is left empty.
+pub(crate) fn module(text: &str, is_wanted: bool) -> (Option<Module>, Vec<Diagnostic>) {
+    // The checker borrows from all items so far.
+    let (first_header, items) = (OnceCell::new(), boxcar::Vec::new());
+    let start = |header: &Module| Checker::new(text, first_header.get_or_init(|| header.clone()));
+    let mut checker = None;
+    let (module, mut errors) = parse::module(text, &mut |header, mut item| {
+        let taken = match &mut item {
+            Item::Function(function) if !is_wanted => function.body.as_mut().map(mem::take),
+            _ => None,
+        };
+        let checker = checker.get_or_insert_with(|| start(header));
+        match &items[items.push(item)] {
+            Item::Function(function) => {
+                checker.function(function, taken.as_deref().or(function.body.as_deref()))
+            }
+            item => checker.item(item),
+        }
+    });
+    let Some(mut module) = module else {
+        return (None, errors);
     };
-    checker.header();
-    checker.items();
+    let found = checker.unwrap_or_else(|| start(&module)).errors;
+    errors.extend(
+        found
+            .into_iter()
+            .take(MAX_PTX_ERRORS.saturating_sub(errors.len())),
+    );
+    module.items.extend(items);
+    (Some(module), errors)
 }
 
 /// What a name stands for.
@@ -74,17 +94,36 @@ impl Symbol<'_> {
 
 struct Checker<'a> {
     text: &'a str,
+    /// Its header alone.
     module: &'a Module,
-    errors: &'a mut Vec<Diagnostic>,
+    errors: Vec<Diagnostic>,
     scopes: Scopes<'a, Symbol<'a>>,
     /// What is known of each valid spelling met so far.
-    mnemonics: FxHashMap<(Opcode, &'a [Modifier]), Rc<instructions::Candidates>>,
+    mnemonics: FxHashMap<(Opcode, Modifiers), Rc<instructions::Candidates>>,
+    /// The numbers that `.file` has given.
+    files: FxHashSet<u32>,
     /// The function being checked, and the first `.cta_group` that it has used.
     function: Option<&'a Function>,
     cta_group: Option<Modifier>,
 }
 
 impl<'a> Checker<'a> {
+    /// Starts with a check of the header.
+    fn new(text: &'a str, module: &'a Module) -> Self {
+        let mut checker = Checker {
+            text,
+            module,
+            errors: Vec::new(),
+            scopes: Scopes::new(None),
+            mnemonics: FxHashMap::default(),
+            files: FxHashSet::default(),
+            function: None,
+            cta_group: None,
+        };
+        checker.header();
+        checker
+    }
+
     fn token(&self, position: Position) -> &'a str {
         Cursor::new(self.text, position.0 as usize).token()
     }
@@ -130,46 +169,37 @@ impl<'a> Checker<'a> {
         self.report(result);
     }
 
-    fn items(&mut self) {
-        let mut files = FxHashSet::default();
-        for item in &self.module.items {
-            let result = match item {
-                Item::Declaration(declaration) => {
-                    self.declaration(declaration, Role::Module);
-                    continue;
-                }
-                Item::Function(function) => {
-                    self.function(function);
-                    continue;
-                }
-                Item::Alias {
-                    alias,
-                    function,
-                    position,
-                } => self.alias(alias, function, *position),
-                Item::File(file) if !files.insert(file.index) => {
-                    Err(self.error_at(file.position, format!("file {} is named twice", file.index)))
-                }
-                Item::File(file) if !file.path.is_ascii() => {
-                    Err(self.error_at(file.position, "ptxas takes only ASCII in a file's path"))
-                }
-                Item::Section(name, lines) => self.section(name, lines),
-                Item::Metadata(_) => self.needs(
-                    self.module.position,
-                    "`.metadata_section`",
-                    (9, 5),
-                    Target::Sm107,
-                ),
-                Item::IntermediateSource(_) => self.needs(
-                    self.module.position,
-                    "`.nv_intermediate_source_section`",
-                    (9, 4),
-                    Target::Sm10,
-                ),
-                _ => Ok(()),
-            };
-            self.report(result);
-        }
+    /// Checks an item other than a function.
+    fn item(&mut self, item: &'a Item) {
+        let result = match item {
+            Item::Declaration(declaration) => return self.declaration(declaration, Role::Module),
+            Item::Alias {
+                alias,
+                function,
+                position,
+            } => self.alias(alias, function, *position),
+            Item::File(file) if !self.files.insert(file.index) => {
+                Err(self.error_at(file.position, format!("file {} is named twice", file.index)))
+            }
+            Item::File(file) if !file.path.is_ascii() => {
+                Err(self.error_at(file.position, "ptxas takes only ASCII in a file's path"))
+            }
+            Item::Section(name, lines) => self.section(name, lines),
+            Item::Metadata(_) => self.needs(
+                self.module.position,
+                "`.metadata_section`",
+                (9, 5),
+                Target::Sm107,
+            ),
+            Item::IntermediateSource(_) => self.needs(
+                self.module.position,
+                "`.nv_intermediate_source_section`",
+                (9, 4),
+                Target::Sm10,
+            ),
+            _ => Ok(()),
+        };
+        self.report(result);
     }
 
     fn section(&self, name: &str, lines: &[SectionLine]) -> Result<(), Diagnostic> {

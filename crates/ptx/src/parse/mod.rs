@@ -66,7 +66,7 @@ impl<'a> Parser<'a> {
             cursor,
             errors: Vec::new(),
             mnemonics: FxHashMap::default(),
-            is_register: Scopes::new(),
+            is_register: Scopes::new(None),
             has_percent_symbols: false,
             statements: Vec::new(),
         }
