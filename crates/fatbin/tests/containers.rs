@@ -181,13 +181,17 @@ fn windows_files_are_read_and_patched_in_place_only() {
 
 #[test]
 fn the_members_of_a_group_cannot_each_claim_its_whole_header() {
-    let entry = &CONCAT[16..];
+    let container = Container::parse(CONCAT).unwrap();
+    let group = container.entries().find(|entry| entry.is_group()).unwrap();
+    // It is the last entry of the file.
+    let start = CONCAT.len() - group.bytes().len();
+    let entry = &CONCAT[start..];
     let word = |at: usize| u32::from_le_bytes(entry[at..at + 4].try_into().unwrap());
     let (header_size, member) = (word(4), word(20) + 8);
     let identifier = [0, header_size - member - 1].map(u32::to_le_bytes);
     let mut damaged = CONCAT.to_vec();
-    damaged[16 + member as usize + 32..][..8].copy_from_slice(identifier.as_flattened());
-    let error = Container::parse(&damaged).unwrap_err().to_string();
+    damaged[start + member as usize + 32..][..8].copy_from_slice(identifier.as_flattened());
+    let error = Container::parse(&damaged).err().unwrap().to_string();
     assert!(error.contains("points outside itself"), "{error}");
 }
 
