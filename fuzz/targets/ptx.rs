@@ -2,15 +2,16 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
-    let is_valid = gpuasm::ptx::check("input.ptx", text)
-        .map_err(|error| error.to_string())
-        .is_ok();
+    let message = |error: gpuasm::ptx::Error| error.to_string();
+    let refusal = gpuasm::ptx::check("input.ptx", text).err().map(message);
+    let streamed = gpuasm::ptx::validate("input.ptx", text).err().map(message);
+    assert_eq!(streamed, refusal);
     let Ok(module) = gpuasm::ptx::parse("input.ptx", text) else {
         return;
     };
     let printed = module.to_string();
     assert_eq!(gpuasm::ptx::format("input.ptx", text).unwrap(), printed);
-    let read = if is_valid {
+    let read = if refusal.is_none() {
         gpuasm::ptx::check
     } else {
         gpuasm::ptx::parse
