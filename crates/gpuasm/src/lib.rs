@@ -37,7 +37,7 @@ mod input;
 #[cfg(feature = "nvidia")]
 mod nvidia;
 mod options;
-mod ordered;
+
 #[cfg(feature = "nvidia")]
 mod ptx_file;
 pub mod tree;

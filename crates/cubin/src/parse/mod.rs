@@ -14,8 +14,7 @@ mod operands;
 mod registers;
 mod variables;
 
-use std::sync::{Mutex, PoisonError};
-
+use gpuasm_ordered::Spare;
 use gpuasm_sass::Target;
 use gpuasm_syntax::limits::{MAX_ERRORS, MAX_FUNCTIONS};
 use gpuasm_syntax::{Diagnostic, Dialect, Place, Reader, Result, Sources, Span, Statement};
@@ -367,14 +366,11 @@ impl<'a> Parser<'_, 'a> {
             self.raw,
         );
         let lines: usize = self.drafts.iter().map(|draft| draft.entries.len()).sum();
-        // Each thread passes on its parser, and the room of a body that `digest` has emptied: fresh
-        // pages cost more than filling them does.
-        let spare = Mutex::new(Vec::new());
-        let spare = || spare.lock().unwrap_or_else(PoisonError::into_inner);
+        // The room of a body that `digest` has emptied, and a parser.
+        let spare = Spare::default();
         let fresh = || (Vec::new(), gpuasm_sass::Parser::new(program.target, lines));
         let work = |draft| {
-            let left = spare().pop();
-            let (room, mut parser) = left.unwrap_or_else(fresh);
+            let (room, mut parser) = spare.take().unwrap_or_else(fresh);
             let (mut function, warnings) = body::function(
                 draft,
                 room,
@@ -388,7 +384,7 @@ impl<'a> Parser<'_, 'a> {
                 true => std::mem::take(&mut function.body),
                 false => Vec::new(),
             };
-            spare().push((room, parser));
+            spare.keep((room, parser));
             Ok::<_, Vec<Diagnostic>>((function, digested, warnings))
         };
         let results: Vec<_> = match crate::threads::are_worth_it(lines) {

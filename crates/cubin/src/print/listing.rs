@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use gpuasm_sass::Target;
 use rayon::prelude::*;
 
-use super::{TEXT_AT_A_TIME, push_hex, put};
+use super::{TEXT_AT_A_TIME, batches, push_hex, put};
 use crate::file::whole_instructions;
 use crate::format;
+use crate::format::index::Parts;
 use crate::layout::{Layout, first_word};
 use crate::{Cubin, Error, threads};
 
@@ -28,7 +29,8 @@ impl Cubin<'_> {
             .map(|parts| self.code(target, parts))
             .collect::<Result<Vec<_>, _>>()?;
         let bytes = codes.iter().map(|code| code.len()).sum();
-        let listings: Vec<_> = match threads::are_worth_it(target.framing().count(bytes)) {
+        let is_large = threads::are_worth_it(target.framing().count(bytes));
+        let listings: Vec<_> = match is_large {
             false => codes
                 .iter()
                 .map(|code| Listing::new(target, code))
@@ -51,16 +53,23 @@ impl Cubin<'_> {
         }
         let is_old = self.sm() < FIRST_WITH_NEW_LISTING;
         let (gap, flags) = (if is_old { "    " } else { "\t" }, self.header_flags());
-        for (parts, listing) in functions.iter().zip(listings) {
+        let functions = Vec::from_iter(functions.into_iter().zip(listings));
+        let write = |(parts, listing): &(&Parts, Listing), out: &mut dyn Write| {
             writeln!(
                 out,
                 "\t\tFunction : {}\n\t.headerflags{gap}@\"{flags}\"",
                 parts.name(&self.elf).escape_ascii()
             )?;
             listing.write(if is_old { listing.width } else { width }, out)?;
-            writeln!(out, "\t\t..........\n\n")?;
-        }
-        Ok(())
+            writeln!(out, "\t\t..........\n\n")
+        };
+        let batches = batches(&functions, |(_, listing)| listing.code.len());
+        Ok(gpuasm_ordered::write(
+            batches,
+            is_large,
+            out,
+            |batch, out| batch.iter().try_for_each(|function| write(function, out)),
+        )?)
     }
 
     fn header_flags(&self) -> String {

@@ -6,13 +6,13 @@ mod function;
 mod listing;
 
 use std::io::{self, Write};
-use std::iter::repeat_with;
 
+use gpuasm_ordered::Spare;
 use gpuasm_sass::{Printer, Target};
-use rayon::prelude::*;
 
 use crate::file::whole_instructions;
 use crate::format::index::Parts;
+
 use crate::{Cubin, Error, lift, threads};
 
 pub(crate) use container::{
@@ -28,8 +28,8 @@ macro_rules! put {
 }
 use put;
 
-/// The bytes of code that one thread turns into text before the text is written out.
-const BATCH: u64 = 1 << 17;
+/// The bytes of code that a thread takes at a time.
+const BATCH_BYTES: usize = 1 << 18;
 /// The bytes of text that are worth a write, and stay in the cache.
 const TEXT_AT_A_TIME: usize = 1 << 16;
 
@@ -56,24 +56,28 @@ impl Cubin<'_> {
             .try_for_each(|parts| self.code(target, parts).map(drop))?;
         let outside = self.outside();
         writeln!(out, ".target {target}")?;
-        let size = |parts: &Parts| self.elf.sections[parts.code].size;
-        let bytes: u64 = functions.iter().map(|parts| size(parts)).sum();
-        let count = target.framing().count(bytes as usize);
-        let start = || (Vec::new(), Printer::new(target, count));
-        let write = |parts, text: &mut Text, (room, lines): &mut (Vec<_>, Printer)| {
-            let lifted = self.lift(target, parts, &outside, std::mem::take(room))?;
-            function::write(target, &lifted, lines, text)?;
-            *room = lifted.code;
-            Ok(())
+        let size = |parts: &&Parts| self.elf.sections[parts.code].bytes().len();
+        let count = target.framing().count(functions.iter().map(size).sum());
+        let rooms = Spare::default();
+        let fresh = || (Vec::new(), Vec::new(), Printer::new(target, count));
+        let write = |batch: &[&Parts], out: &mut dyn Write| {
+            let (mut code, mut bytes, mut lines) = rooms.take().unwrap_or_else(fresh);
+            let mut text = Text {
+                bytes: &mut bytes,
+                out,
+            };
+            for parts in batch {
+                let lifted = self.lift(target, parts, &outside, code)?;
+                function::write(target, &lifted, &mut lines, &mut text)?;
+                code = lifted.code;
+            }
+            text.drain()?;
+            rooms.keep((code, bytes, lines));
+            Ok::<_, Error>(())
         };
-        let threads = match threads::are_worth_it(count) {
-            true => rayon::current_num_threads(),
-            false => 1,
-        };
-        in_order(
-            &functions,
-            size,
-            repeat_with(start).take(threads),
+        gpuasm_ordered::write(
+            batches(&functions, size),
+            threads::are_worth_it(count),
             out,
             write,
         )?;
@@ -90,7 +94,7 @@ pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Res
     writeln!(out, ".target {target}")?;
     let mut text = Text {
         bytes: &mut Vec::new(),
-        out: Some(out),
+        out,
     };
     let lines = &mut Printer::new(target, lifted.code.len());
     function::write_raw(target, &lifted, lines, &mut text)?;
@@ -100,16 +104,13 @@ pub fn write_raw_source(target: Target, code: &[u8], out: &mut dyn Write) -> Res
 /// Text on its way out.
 struct Text<'t> {
     bytes: &'t mut Vec<u8>,
-    /// Where it goes, unless other text has yet to go there first.
-    out: Option<&'t mut dyn Write>,
+    out: &'t mut dyn Write,
 }
 
 impl Text<'_> {
     fn drain(&mut self) -> io::Result<()> {
-        if let Some(out) = &mut self.out {
-            out.write_all(self.bytes)?;
-            self.bytes.clear();
-        }
+        self.out.write_all(self.bytes)?;
+        self.bytes.clear();
         Ok(())
     }
 
@@ -122,55 +123,20 @@ impl Text<'_> {
     }
 }
 
-/// Writes the text of each of `functions` in order, holding little at a time. There is a thread
-/// for each of `kept`, which it keeps from one function to the next.
-fn in_order<'p, S: Send>(
-    functions: &[&'p Parts],
-    size: impl Fn(&Parts) -> u64,
-    kept: impl Iterator<Item = S>,
-    out: &mut dyn Write,
-    make: impl Fn(&'p Parts, &mut Text, &mut S) -> Result<(), Error> + Sync,
-) -> Result<(), Error> {
-    let (mut total, mut since) = (0, 0);
-    let batches: Vec<_> = functions
-        .split_inclusive(|parts| {
-            total += size(parts);
-            let is_full = total - since >= BATCH;
-            since = if is_full { total } else { since };
-            is_full
-        })
-        .collect();
-
-    let fill = |batch: &[&'p Parts], mut text: Text, kept: &mut S| {
-        batch
-            .iter()
-            .try_for_each(|parts| make(parts, &mut text, kept))?;
-        Ok::<_, Error>(text.drain()?)
-    };
-    let mut rooms: Vec<_> = kept.map(|kept| (Vec::new(), kept)).collect();
-    for round in batches.chunks(rooms.len()) {
-        if let ([batch], [(bytes, kept), ..]) = (round, &mut rooms[..]) {
-            fill(
-                batch,
-                Text {
-                    bytes,
-                    out: Some(&mut *out),
-                },
-                kept,
-            )?;
-            continue;
+/// `functions` in runs that are each worth handing to a thread, by the `size` of their code.
+fn batches<F: Sync>(
+    functions: &[F],
+    size: impl Fn(&F) -> usize + Send,
+) -> impl Iterator<Item = &[F]> + Send {
+    let mut bytes = 0;
+    functions.split_inclusive(move |function| {
+        bytes += size(function);
+        let is_full = bytes >= BATCH_BYTES;
+        if is_full {
+            bytes = 0;
         }
-        let jobs = rooms.par_iter_mut().zip(round);
-        jobs.try_for_each(|((bytes, kept), batch)| fill(batch, Text { bytes, out: None }, kept))?;
-        for (bytes, _) in &mut rooms {
-            Text {
-                bytes,
-                out: Some(&mut *out),
-            }
-            .drain()?;
-        }
-    }
-    Ok(())
+        is_full
+    })
 }
 
 /// Appends the low 1 to 16 hexadecimal `digits` of `value`.

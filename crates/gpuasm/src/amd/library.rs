@@ -11,7 +11,7 @@ use gpuasm_syntax::nearest;
 
 use super::{failure, target_named};
 
-use crate::{Input, Result, Selection, ordered};
+use crate::{Input, Result, Selection};
 
 /// How many bytes of code objects are read before their pages are given back.
 const BATCH_BYTES: usize = 4 << 20;
@@ -250,10 +250,6 @@ pub(super) fn visit(
     selector.finish()
 }
 
-fn is_serial(input: &Input) -> bool {
-    hsaco::is_code_object(input.bytes()) || !ordered::can_share()
-}
-
 /// What `work` makes of each selected code object, in parallel.
 pub(super) fn map<T: Send>(
     input: &Input,
@@ -261,18 +257,15 @@ pub(super) fn map<T: Send>(
     work: impl Fn(Found) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let mut results = Vec::new();
-    let mut keep = |result| {
+    let keep = |result| {
         results.push(result);
         Ok(())
     };
-    if is_serial(input) {
-        visit(input, selection, |found| keep(work(found)?))?;
-    } else {
-        let mut selector = Selector::new(input, selection)?;
-        let jobs = std::iter::from_fn(|| selector.next().transpose());
-        ordered::run(jobs, |chosen, _| chosen?.open(input, &work), keep)?;
-        selector.finish()?;
-    }
+    let mut selector = Selector::new(input, selection)?;
+    let jobs = std::iter::from_fn(|| selector.next().transpose());
+    let is_library = !hsaco::is_code_object(input.bytes());
+    gpuasm_ordered::run(jobs, is_library, |chosen| chosen?.open(input, &work), keep)?;
+    selector.finish()?;
     Ok(results)
 }
 
@@ -284,12 +277,10 @@ pub(super) fn write_each(
     out: &mut dyn Write,
     write: impl Fn(Found, &mut dyn Write) -> Result<()> + Sync,
 ) -> Result<usize> {
-    if is_serial(input) {
-        return visit(input, selection, |found| write(found, out));
-    }
     let mut selector = Selector::new(input, selection)?;
     let jobs = std::iter::from_fn(|| selector.next().transpose());
-    ordered::write(jobs, out, |chosen, out| {
+    let is_library = !hsaco::is_code_object(input.bytes());
+    gpuasm_ordered::write(jobs, is_library, out, |chosen, out| {
         chosen?.open(input, |found| write(found, out))
     })?;
     selector.finish()

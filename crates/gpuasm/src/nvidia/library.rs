@@ -7,7 +7,7 @@ use gpuasm_cubin::Cubin;
 use gpuasm_fatbin::{Arch, Container, Entry, Image, Kind, Variant};
 
 use crate::info::distinct_targets;
-use crate::{Error, Input, Result, Selection, ordered};
+use crate::{Error, Input, Result, Selection};
 
 /// A thread takes images until it has so many bytes of them.
 const BATCH_BYTES: u64 = 1 << 20;
@@ -166,12 +166,11 @@ impl<'i> Library<'i> {
             })?;
             Ok(results)
         };
-        let mut take = |results: Vec<(usize, T)>| {
+        let take = |results: Vec<(usize, T)>| {
             (results.into_iter()).try_for_each(|(index, result)| take(&chosen[index], result))
         };
-        self.in_batches(chosen, |batches, is_parallel| match is_parallel {
-            true => ordered::run(batches, |batch, _| work_on(batch), take),
-            false => batches.map(work_on).try_for_each(|results| take(results?)),
+        self.in_batches(chosen, |batches, are_several| {
+            gpuasm_ordered::run(batches, are_several, work_on, take)
         })
     }
 
@@ -186,14 +185,13 @@ impl<'i> Library<'i> {
         let write = |batch, out: &mut dyn Write| {
             self.unpack(chosen, batch, |index, content| write(index, content, out))
         };
-        self.in_batches(chosen, |mut batches, is_parallel| match is_parallel {
-            true => ordered::write(batches, out, write),
-            false => (&mut batches).try_for_each(|batch| write(batch, out)),
+        self.in_batches(chosen, |batches, are_several| {
+            gpuasm_ordered::write(batches, are_several, out, write)
         })
     }
 
-    /// Gives `run` the indexes of `chosen` in batches of whole entries, and says whether threads are
-    /// worth starting. As batches are taken, progress is reported and pages are given back.
+    /// Gives `run` the indexes of `chosen` in batches of whole entries, and says whether there are
+    /// several. As batches are taken, progress is reported and pages are given back.
     fn in_batches(
         &self,
         chosen: &[Chosen],
@@ -211,7 +209,7 @@ impl<'i> Library<'i> {
             // The size that a damaged header claims is refused when the entry is unpacked.
             total += items[0].entry.unpacked_size().min(u32::MAX.into());
         }
-        let is_parallel = batches.len() > 1 && ordered::can_share();
+        let are_several = batches.len() > 1;
         let mut released = 0;
         let mut batches = batches.into_iter().map(|(batch, done)| {
             if done - released > RELEASE_BYTES {
@@ -221,7 +219,7 @@ impl<'i> Library<'i> {
             }
             batch
         });
-        let outcome = run(&mut batches, is_parallel);
+        let outcome = run(&mut batches, are_several);
         self.input.report_progress(total, total);
         outcome
     }
