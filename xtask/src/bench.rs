@@ -2,10 +2,11 @@
 
 mod builder;
 mod check;
+mod commands;
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
@@ -20,6 +21,7 @@ type Part = fn(&Options, &Path) -> Result<()>;
 const PARTS: &[(&str, Part)] = &[
     ("cubins", cubins),
     ("library", library),
+    ("commands", commands::run),
     ("builder", builder::run),
     ("check", check::run),
     ("amd", crate::amd::bench::run),
@@ -72,7 +74,9 @@ fn cubins(options: &Options, gpuasm: &Path) -> Result<()> {
         (&corpus::CURAND_9, 35),
         (&corpus::CURAND_12, 50),
         (&corpus::CUBLAS_9, 60),
+        (&corpus::CUBLAS_9, 70),
         (&corpus::CUBLAS, 75),
+        (&corpus::CUBLAS, 80),
         (&corpus::CUBLAS, 90),
         (&corpus::CUBLAS, 120),
     ] {
@@ -109,7 +113,7 @@ fn cubin(
         count.trim()
     ));
 
-    let (peer_runs, runs, calls) = if is_large { (1, 9, 10) } else { (5, 51, 2000) };
+    let (peer_runs, runs, calls) = if is_large { (3, 9, 10) } else { (5, 51, 2000) };
     let peer = median(
         nvidia::command("nvdisasm", *sm)?.arg("-c").arg(cubin),
         peer_runs,
@@ -153,6 +157,32 @@ fn cubin(
     Ok(())
 }
 
+/// The time on the clock for a whole library, on one thread and on two.
+pub fn threads(gpuasm: &Path, name: &str, library: &Path) -> Result<()> {
+    heading(&format!(
+        "All of {name}: {} MB",
+        fs::metadata(library)?.len() / 1_000_000
+    ));
+    let [one, two] = ["1", "2"].map(|threads| {
+        median(
+            Command::new(gpuasm)
+                .env("RAYON_NUM_THREADS", threads)
+                .arg("dis")
+                .arg(library)
+                .stderr(Stdio::null()),
+            3,
+        )
+    });
+    let (one, two) = (one?, two?);
+    row("gpuasm dis, one thread", one, one, None);
+    row("gpuasm dis, two threads", two, one, None);
+    println!(
+        "\nTwo threads are {:.2} times as fast as one; the goal is 1.7.",
+        one.wall / two.wall
+    );
+    Ok(())
+}
+
 fn library(_: &Options, gpuasm: &Path) -> Result<()> {
     let library = corpus::CUBLAS_LT.path()?;
     heading(&format!(
@@ -182,5 +212,5 @@ fn library(_: &Options, gpuasm: &Path) -> Result<()> {
         peer,
         None,
     );
-    Ok(())
+    threads(gpuasm, corpus::CUBLAS_LT.name, &library)
 }

@@ -81,17 +81,20 @@ pub const CUBLAS_9: Library = Library {
     tools: 35,
 };
 
+/// cuSPARSELt, which no conformance step rebuilds.
+pub const CUSPARSE_LT: Library = Library {
+    name: "cusparseLt-0.10.0",
+    package: Package::Pip {
+        folder: "nvidia-cusparselt-cu13",
+        pins: &["nvidia-cusparselt-cu13==0.10.0"],
+    },
+    file: "nvidia/cu13/lib/libcusparseLt.so.0",
+    tools: nvidia::NEWEST,
+};
+
 /// Libraries that only the latency models learn from, for targets that the others hold little of.
 pub const FOR_LATENCIES: [&Library; 2] = [
-    &Library {
-        name: "cusparseLt-0.10.0",
-        package: Package::Pip {
-            folder: "nvidia-cusparselt-cu13",
-            pins: &["nvidia-cusparselt-cu13==0.10.0"],
-        },
-        file: "nvidia/cu13/lib/libcusparseLt.so.0",
-        tools: nvidia::NEWEST,
-    },
+    &CUSPARSE_LT,
     &Library {
         name: "nccl-2.32.7",
         package: Package::Pip {

@@ -3,14 +3,14 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::corpus;
 use super::llvm::tool;
-use crate::bench::{Options, heading, row};
+use crate::bench::{Options, heading, row, threads};
 use crate::measure::median;
 use crate::{cache, process, product};
 
@@ -32,7 +32,7 @@ pub fn run(_: &Options, gpuasm: &Path) -> Result<()> {
         disassembly(gpuasm, &object, 15)?;
     }
     code_objects(gpuasm, &corpus::cupy("cuda", "thrust")?)?;
-    threads(gpuasm, &corpus::rocsparse()?)
+    threads(gpuasm, "rocSPARSE", &corpus::rocsparse()?)
 }
 
 /// A folder, and in it the code object of `library` for `processor`.
@@ -92,32 +92,6 @@ fn one_kernel(gpuasm: &Path) -> Result<()> {
         )?;
         row(&format!("gpuasm {words}"), usage, peer, Some(5));
     }
-    Ok(())
-}
-
-/// The time on the clock for a whole library, on one thread and on two.
-fn threads(gpuasm: &Path, library: &Path) -> Result<()> {
-    heading(&format!(
-        "All of rocSPARSE: {} MB",
-        fs::metadata(library)?.len() / 1_000_000
-    ));
-    let [one, two] = ["1", "2"].map(|threads| {
-        median(
-            Command::new(gpuasm)
-                .env("RAYON_NUM_THREADS", threads)
-                .arg("dis")
-                .arg(library)
-                .stderr(Stdio::null()),
-            3,
-        )
-    });
-    let (one, two) = (one?, two?);
-    row("gpuasm dis, one thread", one, one, None);
-    row("gpuasm dis, two threads", two, one, None);
-    println!(
-        "\nTwo threads are {:.2} times as fast as one; the goal is 1.7.",
-        one.wall / two.wall
-    );
     Ok(())
 }
 

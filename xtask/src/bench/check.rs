@@ -1,4 +1,4 @@
-//! Checking against assembling, on one kernel of growing size.
+//! Checking against assembling, on one kernel and on one of ten times its size.
 
 use std::fs;
 use std::path::Path;
@@ -30,7 +30,7 @@ pub fn run(_: &Options, gpuasm: &Path) -> Result<()> {
         command.current_dir(&scratch).args(arguments.split(' '));
         command
     };
-    for count in [25_000, 50_000, 100_000] {
+    for count in [25_000, 250_000] {
         let body = PIECE.repeat(count / PIECE.lines().count());
         let source = format!(".target sm_90\n.kernel k\n3: {body}@P2 BRA 3b\nEXIT\n.end\n");
         fs::write(scratch.path().join("open.sass"), source)?;
@@ -43,6 +43,7 @@ pub fn run(_: &Options, gpuasm: &Path) -> Result<()> {
         let peer = median(&mut command(assembling), 9)?;
         row(assembling, peer, peer, None);
         for (arguments, goal) in [
+            ("dis k.cubin", None),
             ("check k.cubin", Some(1)),
             ("asm --no-check open.sass -o -", None),
         ] {
