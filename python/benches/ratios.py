@@ -1,4 +1,4 @@
-"""Time the installed package: ratios.py NVDISASM CUBIN [BINARY...].
+"""Time the installed package: ratios.py NVDISASM CUBIN [BINARY or PTX...].
 
 Whole-file calls on each file are set against the same Rust code run as a command, in this process.
 A round of the search loop, on the kernel of CUBIN that is nearest to 2,000 instructions, is set
@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Callable
@@ -31,24 +33,47 @@ def seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop what a command prints."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
 def compare(name: str, call: Callable[[], object], *command: str) -> None:
     """Print the median times of a call and a command, which take turns."""
     rust = partial(_native.main, ["gpuasm", *command])
-    times = [(seconds(call), seconds(rust)) for _ in range(RUNS)]
+    with silenced():
+        times = [(seconds(call), seconds(rust)) for _ in range(RUNS)]
     ours, theirs = (statistics.median(column) for column in zip(*times))
-    print(f"  {name:12} {ours * 1e3:8.1f} ms, in Rust {theirs * 1e3:8.1f} ms: {ours / theirs:.2f}")
+    print(f"  {name:12} {ours * 1e3:8.2f} ms, in Rust {theirs * 1e3:8.2f} ms: {ours / theirs:.2f}")
 
 
 def whole_file(path: str, scratch: Path) -> None:
     """Compare the calls that take a whole file. A command writes to a file, a call to memory."""
     print(path)
+    compare("check", lambda: gpuasm.check(Path(path)), "check", path)
+    compare("info", lambda: gpuasm.info(path), "info", "--json", path)
+    if path.endswith(".ptx"):
+        compare("format_ptx", lambda: gpuasm.format_ptx(Path(path)), "fmt", path)
+        return
     source, out = scratch / "source", str(scratch / "out")
     text = gpuasm.disassemble(path)
     source.write_text(text)
     compare("disassemble", lambda: gpuasm.disassemble(path), "dis", path, "-o", out)
     unchecked = ("asm", "--no-check", str(source), "-o", out)
     compare("assemble", lambda: gpuasm.assemble(text, check=False), *unchecked)
-    compare("check", lambda: gpuasm.check(Path(path)), "check", path)
+    compare("extract", lambda: gpuasm.extract(path), "extract", path, "-o", f"{out}s")
+    kernel = gpuasm.disassemble(path, kernel=gpuasm.load(path).kernels[0].name)
+    source.write_text(kernel)
+    compare("patch", lambda: gpuasm.patch(path, kernel), "patch", path, str(source), "-o", out)
 
 
 def search_round(nvdisasm: str, path: str, scratch: Path) -> None:

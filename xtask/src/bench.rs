@@ -115,7 +115,10 @@ fn cubin(
 
     let (peer_runs, runs, calls) = if is_large { (3, 9, 10) } else { (5, 51, 2000) };
     let peer = median(
-        nvidia::command("nvdisasm", *sm)?.arg("-c").arg(cubin),
+        nvidia::command("nvdisasm", *sm)?
+            .arg("-c")
+            .arg(cubin)
+            .stderr(Stdio::null()),
         peer_runs,
     )?;
     row("nvdisasm -c", peer, peer, None);
