@@ -134,6 +134,7 @@ fn ascending(lifter: &Lifter, offsets: impl Iterator<Item = u32>) -> Option<Vec<
 
 fn entries<'v>(list: &List, values: &'v [u32]) -> Option<std::slice::Chunks<'v, u32>> {
     let mut entries = values.chunks(list.entry_size());
+    // `starts_with` would call `memcmp`, which is slow on the many prefixes that are empty.
     entries
         .all(|entry| {
             entry.len() == list.entry_size() && list.prefix.iter().zip(entry).all(|(a, b)| a == b)

@@ -167,12 +167,10 @@ impl<'a> Body<'_, 'a> {
 
     /// The label of this function that `text` is just the name of. It saves reading an expression.
     fn own_label(&self, text: &str, scope: Scope) -> Option<Label> {
-        self.draft.label_of(
-            scope
-                .placed_label(text)
-                .filter(|_| text.starts_with(".L"))?
-                .0,
-        )
+        if !text.starts_with(".L") {
+            return None;
+        }
+        self.draft.label_of(scope.placed_label(text)?.0)
     }
 
     /// The label that `value`, which was written as `text`, is.

@@ -1,9 +1,8 @@
 //! Hazards and control flow in code objects, bundles, libraries and sources.
 
-use std::sync::Mutex;
-
 use gpuasm_amdgpu_hazards::Kernel;
 use gpuasm_hsaco::{Checkers, Function, Hazard};
+use gpuasm_ordered::Spare;
 use gpuasm_syntax::{Sources, Span};
 
 use super::library::{map, visit};
@@ -21,7 +20,7 @@ fn each_function<T: Send>(
     work: impl Fn(&str, &Function, &Kernel) -> Result<Vec<T>> + Sync,
 ) -> Result<(Vec<T>, Option<Report>)> {
     let is_alone = gpuasm_hsaco::is_code_object(input.bytes());
-    let idle = Mutex::new(Vec::<Checkers>::new());
+    let idle = Spare::<Checkers>::default();
     let objects = map(input, selection, |found| {
         let (target, mut results) = (found.object.target(), Vec::new());
         if target.generation() < 8 {
@@ -32,11 +31,7 @@ fn each_function<T: Send>(
             .functions()
             .map_err(|cause| failure(input, cause))?;
         let file = if is_alone { input.name() } else { &found.name };
-        let mut checkers = idle
-            .lock()
-            .ok()
-            .and_then(|mut idle| idle.pop())
-            .unwrap_or_default();
+        let mut checkers = idle.take().unwrap_or_default();
         for function in functions
             .iter()
             .filter(|function| found.is_chosen(function.name))
@@ -45,9 +40,7 @@ fn each_function<T: Send>(
                 results.extend(work(file, function, &kernel)?);
             }
         }
-        if let Ok(mut idle) = idle.lock() {
-            idle.push(checkers);
-        }
+        idle.keep(checkers);
         Ok((target, results))
     })?;
     let (targets, results): (Vec<_>, Vec<_>) = objects.into_iter().unzip();
